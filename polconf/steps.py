@@ -11,7 +11,7 @@ from copy import copy
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal, Protocol
 
-from polconf.terms import Term, col
+from polconf.terms import Term, col, lit
 
 if TYPE_CHECKING:
     import polars as pl
@@ -111,6 +111,8 @@ class Select(Unary):
 
     columns: Mapping[str, Term]
     title: str = "derived"
+    reused: bool = False
+    """Later terms use its columns many times, so an engine must not paste their formulas in."""
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -121,10 +123,12 @@ def keep(names: Sequence[str]) -> dict[str, Term]:
     return {name: col(name) for name in names}
 
 
-def derive(step: Step, columns: Mapping[str, Term], title: str = "derived") -> Step:
+def derive(
+    step: Step, columns: Mapping[str, Term], title: str = "derived", *, reused: bool = False
+) -> Step:
     """The step with columns added or replaced."""
     changed = {name: term for name, term in columns.items() if term != col(name)}
-    return Select(step, keep(step.names) | changed, title) if changed else step
+    return Select(step, keep(step.names) | changed, title, reused) if changed else step
 
 
 @dataclass(eq=False)
@@ -187,6 +191,8 @@ class Join(Step):
     on: Sequence[str]
     how: Literal["left", "inner"] = "left"
     title: str = "joined"
+    never_null: Sequence[str] = ()
+    """Those of `on` in which one side holds no null. Some engines join faster on these."""
 
     @property
     def inputs(self) -> tuple[Step, ...]:
@@ -195,6 +201,14 @@ class Join(Step):
     @property
     def names(self) -> tuple[str, ...]:
         return (*self.left.names, *(name for name in self.right.names if name not in self.on))
+
+
+def with_matches(left: Step, right: Step, on: Sequence[str], title: str = "joined") -> Step:
+    """A left join, which keeps the left rows beside an empty table even with no columns `on`."""
+    if on:
+        return Join(left, right, on, title=title)
+    left, right = (derive(side, {"one": lit(1)}) for side in (left, right))
+    return Join(left, right, ["one"], title=title, never_null=["one"])
 
 
 @dataclass(eq=False)
@@ -233,6 +247,7 @@ class Sweep(Scored):
     """A row for each key and distinct score: the counts with that score as the threshold.
 
     `pos` and `neg` are the mass at the score itself. Columns in `carry` are summed there too.
+    All of these are doubles.
     """
 
     carry: Sequence[str] = ()
@@ -241,6 +256,17 @@ class Sweep(Scored):
     @property
     def names(self) -> tuple[str, ...]:
         return (*self.keys, "score", "pos", "neg", "tp", "fp", "fn", "tn", *self.carry)
+
+
+@dataclass(eq=False)
+class Place(Scored):
+    """Each row, with each of its `scores` replaced by the other class's mass above that score.
+
+    A tie counts half. `score` is one of the `scores`. Any further columns are doubles.
+    """
+
+    scores: Sequence[str]
+    title: str = "placements"
 
 
 RANK_FIELDS = ("mass", "tp", "fp", "tp_above", "fp_above", "positives", "negatives")

@@ -232,6 +232,10 @@ def running(value: Term) -> Term:
     return call("running", value)
 
 
+def columns_of(terms: Iterable[Term]) -> set[str]:
+    return set().union(*(term.columns() for term in terms))
+
+
 def hoist(
     terms: Mapping[str, Term], ops: Iterable[str], prefix: str
 ) -> tuple[dict[str, Term], dict[str, Term]]:

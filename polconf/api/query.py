@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, NoReturn
 import polars as pl
 
 from polconf.api import notebook
-from polconf.backends.polars.frames import in_order
+from polconf.backends.polars.order import in_order
 from polconf.backends.sql.dialects import dialect_named
 from polconf.engines.base import Engine, columns_read, statement
 from polconf.errors import DataError, UsageError, listing
@@ -100,7 +100,7 @@ class PlanQuery(Query):
         return pl.Schema(known)
 
     def collect(self) -> pl.DataFrame:
-        return self._finish(self.engine.run(self._step))
+        return self._finish(self.engine.run(self._step, list(self._order)))
 
     def lazy(self) -> pl.LazyFrame:
         native = self.engine.native(self._step)

@@ -24,8 +24,8 @@ class Engine(ABC):
     """What `sql()` writes unless it is told otherwise."""
 
     @abstractmethod
-    def run(self, step: Step) -> pl.DataFrame:
-        """The step's rows, in any order and in the engine's own types."""
+    def run(self, step: Step, order: Sequence[str] = ()) -> pl.DataFrame:
+        """The step's rows in the engine's own types. It sorts by `order` only if that is fast."""
 
     def native(self, step: Step) -> pl.LazyFrame | None:
         """The step as a plain Polars plan, where this engine has one."""

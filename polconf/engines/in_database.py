@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import polars as pl
 
 from polconf.engines.base import Engine, columns_read, statement
@@ -16,7 +18,7 @@ class DatabaseEngine(Engine):
         self._source = source
         self.name = self.dialect = source.dialect.name if source.dialect else Engine.dialect
 
-    def run(self, step: Step) -> pl.DataFrame:
+    def run(self, step: Step, order: Sequence[str] = ()) -> pl.DataFrame:
         source, dialect = self._source, self._source.dialect
         source.require_connection()
         assert dialect is not None
@@ -24,7 +26,7 @@ class DatabaseEngine(Engine):
         beside = [o for o in others if isinstance(o, Stored) and o.database is source.database]
         if len(beside) < len(others):
             if self.name == "duckdb":
-                return DuckDBEngine().run(step)
+                return DuckDBEngine().run(step, order)
             apart = next(other for other in others if other not in beside)
             raise UsageError(
                 f"{dialect.title} holds {source.description} but not {apart.description}. Give "

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from functools import cache
 from typing import TYPE_CHECKING, Any
@@ -19,6 +19,7 @@ from polconf.sources.base import Source
 from polconf.sources.remote import RemoteParquet
 from polconf.sources.tables import Stored
 from polconf.steps import Step
+from polconf.terms import col
 
 if TYPE_CHECKING:
     import duckdb
@@ -37,31 +38,38 @@ class DuckDBEngine(Engine):
     def __init__(self, memory_limit: int | None = None) -> None:
         self.memory_limit = memory_limit
 
-    def run(self, step: Step) -> pl.DataFrame:
+    def run(self, step: Step, order: Sequence[str] = ()) -> pl.DataFrame:
         import duckdb
 
         try:
-            return pl.DataFrame(self._fetch(step))
+            return pl.DataFrame(self._fetch(step, order))
         except (duckdb.Error, RuntimeError) as error:
             if isinstance(error, duckdb.InterruptException) or str(error).endswith(_INTERRUPTED):
                 raise KeyboardInterrupt from None
             raise failure(step, "DuckDB", error) from None
 
-    def _fetch(self, step: Step) -> Any:
+    def _fetch(self, step: Step, order: Sequence[str]) -> Any:
         import duckdb
 
         if self.memory_limit is None:
             cursor = closing(_shared(os.getpid()).cursor())
             with cursor as connection, suppress(duckdb.OutOfMemoryException, _Spills):
-                return self._query(connection, step, can_spill=False)
+                return self._query(connection, step, order, can_spill=False)
         with self._private() as connection:
-            return self._query(connection, step, can_spill=True)
+            return self._query(connection, step, order, can_spill=True)
 
-    def _query(self, connection: duckdb.DuckDBPyConnection, root: Step, *, can_spill: bool) -> Any:
+    def _query(
+        self,
+        connection: duckdb.DuckDBPyConnection,
+        root: Step,
+        order: Sequence[str],
+        *,
+        can_spill: bool,
+    ) -> Any:
         reads = columns_read(root)
         attached: dict[str, Source] = {}
 
-        def written(step: Step) -> str:
+        def written(step: Step, order: Sequence[str] = ()) -> str:
             tables = registered_names(step)
             for source, name in tables.items():
                 if attached.get(name) is not source:
@@ -70,7 +78,7 @@ class DuckDBEngine(Engine):
             pulled = {
                 s: name for s, name in tables.items() if isinstance(s, Stored | RemoteParquet)
             }
-            return statement(step, DUCKDB, stand_ins=pulled)
+            return statement(step, DUCKDB, None, [*map(col, order)], stand_ins=pulled)
 
         def look(query: str, step: Step) -> list[Any]:
             return connection.sql(query.format(written(step))).fetchall()
@@ -78,7 +86,7 @@ class DuckDBEngine(Engine):
         sorts = FittedSorts(root, look, lambda size: fits(size, self.memory_limit))
         if sorts.spills and not can_spill:
             raise _Spills
-        return connection.sql(written(sorts.step)).to_arrow_table()
+        return connection.sql(written(sorts.step, order)).to_arrow_table()
 
     @contextmanager
     def _private(self) -> Iterator[duckdb.DuckDBPyConnection]:

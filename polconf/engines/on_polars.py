@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import polars as pl
 
 from polconf.backends.polars.frames import to_frame
@@ -28,7 +30,7 @@ class PolarsEngine(Engine):
         sorts = any(isinstance(part, Scored) for part in step.walk())
         return None if sorts else self._plan(step)
 
-    def run(self, step: Step) -> pl.DataFrame:
+    def run(self, step: Step, order: Sequence[str] = ()) -> pl.DataFrame:
         try:
             small = all(_is_small(part) for part in step.walk() if isinstance(part, Scan))
             plan = self._plan(step)
@@ -38,7 +40,7 @@ class PolarsEngine(Engine):
         except (OSError, pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
             if not any(sign in str(error) for sign in _COUNT_OVERFLOW):
                 raise failure(step, "Polars", error) from None
-        return DuckDBEngine(self.memory_limit).run(step)
+        return DuckDBEngine(self.memory_limit).run(step, order)
 
     def _plan(self, step: Step) -> pl.LazyFrame:
         streamed = not all(source.resident for source in columns_read(step))

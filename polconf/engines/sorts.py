@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
-from polconf.backends.sql import banded, ranking
-from polconf.steps import Rank, Scored, Step, Sweep, derive
+from polconf.backends.sql.scored import banded, by_rows, merged
+from polconf.steps import Place, Rank, Scored, Step, Sweep, derive
 from polconf.terms import bucket, col
 
 # Runs a query in which `{}` stands for the step, and gives its rows.
@@ -28,8 +28,13 @@ class FittedSorts:
         sizes = f"SELECT count(*), approx_count_distinct(hash({key})) FROM ({{}})"
         ((rows, distinct),) = self._look(sizes, step.input)
         tied = distinct * 4 < rows
+        if isinstance(step, Place):
+            return step if self._fits(rows * _BYTES_PER_ROW) else merged.place(step, self._fit)
+        assert isinstance(step, Rank | Sweep)
         if self._fits((distinct if tied else rows) * _BYTES_PER_ROW):
-            return ranking.rank_merged(step) if tied and isinstance(step, Rank) else step
+            if not tied:
+                return step
+            return merged.rank(step) if isinstance(step, Rank) else merged.sweep(step)
         # DuckDB spills a window's partitions well, but not one partition that is too large.
         self.spills = True
         sample = f"SELECT score FROM ({{}}) USING SAMPLE reservoir({_SAMPLE} ROWS) REPEATABLE (0)"
@@ -42,6 +47,5 @@ class FittedSorts:
         if isinstance(step, Rank):
             # Merging ties is slow, and needed only where one score would swell its band.
             swells = tied or max(Counter(scores).values(), default=0) > 4 * _SAMPLE // _BANDS
-            return (banded.rank if swells else ranking.rank_rows)(step, with_band)
-        assert isinstance(step, Sweep)
+            return (banded.rank if swells else by_rows.rank)(step, with_band)
         return banded.sweep(step, with_band)

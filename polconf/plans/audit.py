@@ -13,7 +13,18 @@ from polconf.plans.findings import KINDS, Finding, findings
 from polconf.plans.plan import Output, Plan, double, integer
 from polconf.plans.segments import Segments
 from polconf.plans.task import PRED, Task
-from polconf.steps import Aggregate, Filter, Join, Rank, Select, Stack, Step, Values, derive, keep
+from polconf.steps import (
+    Aggregate,
+    Filter,
+    Join,
+    Rank,
+    Select,
+    Stack,
+    Step,
+    Values,
+    keep,
+    with_matches,
+)
 from polconf.terms import Term, call, coalesce, col, largest, lit, total, when
 
 CONTRADICTIONS = "pred_contradicts_score"
@@ -90,9 +101,7 @@ class AuditPlan:
         """A row for each segment and finding. `examples` is keyed by those: see `kind`."""
         keys, kinds = self.segments.keys, list(KINDS)
         # A table with no rows has no segments either, but it has a finding.
-        tally = Join(
-            Values({"one": [1]}), derive(tally, {"one": lit(1)}), ["one"], title="at_least_one"
-        )
+        tally = with_matches(Values({"one": [1]}), tally, (), "at_least_one")
         possible = self.findings if only is None else only
         counts = {f.name: col(f.name) for f in possible} | {"no_rows": NO_ROWS}
         variants = [

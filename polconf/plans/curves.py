@@ -38,11 +38,7 @@ GAP = call("abs", _TPR - _FPR)
 
 
 def sweep(task: BinaryTask, rows: Step, segments: Segments, carry: Sequence[str] = ()) -> Step:
-    """`Sweep`, with the counts as doubles."""
-    step = Sweep(task.scored(rows, segments, carry), segments.names, carry)
-    return derive(
-        step, {name: col(name).cast("double") for name in (*COUNTS, "pos", "neg")}, "swept"
-    )
+    return Sweep(task.scored(rows, segments, carry), segments.names, carry)
 
 
 def class_totals(
@@ -105,6 +101,7 @@ def _thin(points: Step, keys: Sequence[str], max_points: int) -> Step:
         | (SCORE.eq(col("first_score")) & (col("stretch") > 0))
     )
     widest = col("gap").eq(col("widest"))
-    near = Filter(Join(placed, each, [*keys, "stretch"]), spaced | widest, "candidates")
+    met = Join(placed, each, [*keys, "stretch"], "inner", never_null=["stretch"])
+    near = Filter(met, spaced | widest, "candidates")
     marked = derive(near, {"ks_score": largest(SCORE, widest).over(keys)}, "marked_points")
     return Filter(marked, spaced | SCORE.eq(col("ks_score")), "thinned")

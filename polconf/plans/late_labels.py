@@ -67,7 +67,8 @@ class LateLabels:
         labels = self._with_ids(self.labels, 1, {"late_label": self.truth}, "label_rows")
         known = Filter(labels, all_of(col(name).not_null() for name in ids), "labels_with_ids")
         single = _one_for_each(known, ids, self.dtype(self.truth))
-        rows = Join(self._with_ids(self.predictions, 0, own, "input_rows"), single, ids)
+        predictions = self._with_ids(self.predictions, 0, own, "input_rows")
+        rows = Join(predictions, single, ids, never_null=ids)
         repeated = {COPIES.value: when(col("copies") > 1, col(ids[0]))}
         return Select(rows, keep(list(own)) | dict.fromkeys(late, _LABEL) | repeated, "labelled")
 

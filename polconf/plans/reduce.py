@@ -134,7 +134,7 @@ def pad(
         step = derive(step, held, "within_limit")
     # Each key's first row meets all the values, and a null that stands for the row itself.
     padding = Values({"is_first": [1] * (len(values) + 1), "padding": [*values, None]}, "padding")
-    met = Join(step, padding, ["is_first"], title="met")
+    met = Join(step, padding, ["is_first"], title="met", never_null=["is_first"])
     own = col("padding").is_null()
     unchanged = {*keys, *flag_columns(step)}
     names = (name for name in step.names if name != "is_first")

@@ -15,7 +15,7 @@ from polconf.plans.plan import Output, Plan, double, integer
 from polconf.plans.reduce import flag_columns, reduce_rows
 from polconf.plans.segments import Segments
 from polconf.plans.task import MASS, Check
-from polconf.steps import Aggregate, Filter, Join, Select, Step, derive, keep
+from polconf.steps import Aggregate, Filter, Select, Step, derive, keep, with_matches
 from polconf.terms import (
     Term,
     call,
@@ -39,14 +39,16 @@ def _equal_bins(
     task: BinaryTask, segments: Segments, bins: int, before: Term, checks: Sequence[Check] = ()
 ) -> Step:
     """Bins of equal mass. Tied scores go to the bin in which the mass `before` them ends."""
-    rows = task.rows(segments, {} if task.counted else {"repeats": lit(1)})
+    # Without weights, the mass is the number of rows.
+    carry = ["repeats"] * task.weighted
+    rows = task.rows(segments, {"repeats": lit(1)} if carry and not task.counted else {})
     # The nudge keeps rounding in sums of weights from moving a score that starts a bin exactly.
     share = before * float(bins) / (_TP + _FP + _FN + _TN) + (1e-9 if task.weighted else 0.0)
     number = call("clip", call("floor", share), 0.0, bins - 1.0) + 1.0
-    points = derive(sweep(task, rows, segments, ["repeats"]), {"bin_number": number}, "binned")
+    points = derive(sweep(task, rows, segments, carry), {"bin_number": number}, "binned")
     mass = col("pos") + col("neg")
     aggregates = {
-        "n": total(col("repeats")),
+        "n": total(col("repeats") if carry else mass),
         "mass": total(mass),
         "events": total(col("pos")),
         "score_sum": total(mass * SCORE),
@@ -59,10 +61,8 @@ def _equal_bins(
     table = Aggregate(points, [*keys, "bin_number"], aggregates, "bins")
     summary = summarise(task, rows, segments, {}, checks)
     seen = Filter(summary, col("n") + col("n_missing") > 0)
-    every_segment = Select(
-        seen, keep([*keys, *flag_columns(summary)]) | {"one": lit(1)}, "segments"
-    )
-    return Join(every_segment, derive(table, {"one": lit(1)}), [*keys, "one"])
+    every_segment = Select(seen, keep([*keys, *flag_columns(summary), "n_missing"]), "segments")
+    return with_matches(every_segment, table, keys)
 
 
 def _plan(

@@ -17,7 +17,7 @@ from polconf.plans.curves import class_totals, sweep
 from polconf.plans.plan import Plan, double
 from polconf.plans.reduce import flag_columns, pad, reduce_rows, size_faults
 from polconf.plans.segments import Segments
-from polconf.steps import Filter, Join, Select, Step, Top, Union, Values, derive, keep
+from polconf.steps import Filter, Join, Select, Step, Top, Union, Values, derive, keep, with_matches
 from polconf.terms import Term, all_of, call, col, count, lit, running, unsigned_zero
 
 MOST_THRESHOLDS = 10_001
@@ -59,7 +59,9 @@ def at_thresholds(
         {"passed": [levels[task.edge(t)] for t in asked], "threshold": asked}, "thresholds"
     )
     step = derive(
-        Join(step, wanted, ["passed"], "inner"), {r.slot: r.term for r in choice.asked}, "metrics"
+        Join(step, wanted, ["passed"], "inner", never_null=["passed"]),
+        {r.slot: r.term for r in choice.asked},
+        "metrics",
     )
     order = [*segments.order, col("threshold")]
     faults = [*task.faults(), *size_faults(step)]
@@ -108,10 +110,8 @@ def best_threshold(task: BinaryTask, goal: Goal, segments: Segments) -> Plan:
     rated = derive(Union([nobody, somebody], "candidates"), {"loss": loss}, "rated")
     allowed = all_of(rule.holds(rate(rule.subject)) for rule in rules) & col("loss").not_null()
     best = Top(Filter(rated, allowed, "allowed"), keys, [col("loss"), _FP + _FN, -SCORE], 1, "best")
-    every_segment = Select(
-        derive(totals, {"one": lit(1)}), keep([*keys, *flag_columns(totals), "one"]), "segments"
-    )
-    step: Step = Join(every_segment, derive(best, {"one": lit(1)}), [*keys, "one"])
+    every_segment = Select(totals, keep([*keys, *flag_columns(totals), "n"]), "segments")
+    step = with_matches(every_segment, best, keys)
     values = [double("threshold", unsigned_zero(task.oriented(SCORE))), *shown.outputs(task)]
     values += [] if cost is None else [double("cost", col("loss"))]
     step = derive(step, {asked.slot: asked.term for asked in shown.asked}, "metrics")

@@ -14,8 +14,6 @@ from polconf.backends.polars.expressions import lower
 from polconf.steps import Step
 from polconf.terms import Term, any_of, col
 
-_LONG_RESULT = 10_000
-
 
 def to_frame(
     root: Step,
@@ -76,6 +74,8 @@ def to_frame(
                 return pl.concat(parts, how="vertical_relaxed")
             case steps.Rank():
                 return scored.rank(frame(step.input), step, fits)
+            case steps.Place():
+                return scored.place(frame(step.input), step, fits)
             case steps.Sweep():
                 return scored.sweep(frame(step.input), step, fits)
         raise TypeError(step)
@@ -101,24 +101,6 @@ def _hoist_tests(columns: Mapping[str, Term]) -> tuple[dict[str, Term], dict[str
 
     rest = {key: term.rewrite(name) for key, term in columns.items()}
     return {alias: test for test, alias in names.items()}, rest
-
-
-def in_order(rows: pl.DataFrame, order: list[str]) -> pl.DataFrame:
-    """Sorted with nulls last, which is quick where runs of rows need only be put together."""
-    if not order or rows.is_sorted(order, nulls_last=True):
-        return rows
-    if rows.height > _LONG_RESULT and len(leading := order[:-1]) > 0:
-        changes = pl.any_horizontal(pl.col(leading).ne_missing(pl.col(leading).shift()))
-        starts = (
-            rows.select(leading).with_row_index("start").filter(changes | (pl.col("start") == 0))
-        )
-        if starts.height * 100 < rows.height:
-            ends = pl.col("start").shift(-1, fill_value=rows.height)
-            runs = starts.with_columns(end=ends).sort(leading, nulls_last=True, maintain_order=True)
-            rows = rows[runs.select(pl.int_ranges("start", "end").explode()).to_series()]
-            if rows.is_sorted(order, nulls_last=True):
-                return rows
-    return rows.sort(order, nulls_last=True)
 
 
 def _top(rows: pl.LazyFrame, step: steps.Top) -> pl.LazyFrame:

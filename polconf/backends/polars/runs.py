@@ -7,7 +7,7 @@ Polars, and these arrays are filled and sorted in place.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Executor, ThreadPoolExecutor
+from concurrent.futures import Executor
 from functools import cached_property
 from itertools import starmap
 from typing import Any, Literal
@@ -29,7 +29,7 @@ _LONG_SEARCH = 5_000
 
 class Runs:
     def __init__(self, pieces: Sequence[pl.DataFrame], segments: int, threads: Executor) -> None:
-        """A piece has at most a row for each `segment`, with lists of `score` and maybe `mass`."""
+        """A piece has at most a row for each `segment`, with lists of doubles. Call `sort` next."""
         self._threads = threads
         ids = [piece["segment"].to_numpy() for piece in pieces]
         lengths = [piece["score"].list.len().to_numpy().astype(np.int64) for piece in pieces]
@@ -52,11 +52,20 @@ class Runs:
                 values[places] = piece[name].explode(empty_as_null=False).to_numpy()
 
         list(threads.map(copy, pieces, ids, lengths, offsets))
-        self.scores, self.masses = columns["score"], columns.get("mass")
-        # For weights: each run's mass before each row and, in one more place, its total.
-        self._reached = np.zeros(0 if self.masses is None else len(self.scores) + segments)
-        self._sort_short()
+        self.columns = columns
+
+    def sort(self, by: str) -> None:
+        """Takes a column for the `scores`, and puts each run in its order."""
+        self.scores = self.columns.pop(by)
         self._each(self._sort, self.sizes > _SHORT)
+        for _, places in self._short_runs():
+            if not self.columns:
+                self.scores[places] = np.sort(self.scores[places])
+                continue
+            order = places[:, :1] + self.scores[places].argsort()
+            for values in (self.scores, *self.columns.values()):
+                values[places] = values[order]
+        vars(self).pop("_reached", None)
 
     def _each(self, work: Callable[[int, int, int], None], chosen: Array) -> None:
         """Calls `work(segment, start, end)` for each chosen run, on all cores."""
@@ -65,37 +74,43 @@ class Runs:
         tasks = np.split(runs, np.flatnonzero(np.diff(runs[:, 1] // _TASK_ROWS)) + 1)
         list(self._threads.map(lambda task: list(starmap(work, task.tolist())), tasks))
 
-    def _sort(self, segment: int, start: int, end: int) -> None:
-        scores = self.scores[start:end]
-        if self.masses is None:
-            sorting.sort(scores)
+    def _sort(self, _: int, start: int, end: int) -> None:
+        if not self.columns:
+            sorting.sort(self.scores[start:end])
             return
-        masses = self.masses[start:end]
-        masses[:] = masses[sorting.sort_with_order(scores)]
-        masses.cumsum(out=self._reached[start + segment + 1 : end + segment + 1])
+        order = sorting.sort_with_order(self.scores[start:end])
+        for values in self.columns.values():
+            values[start:end] = values[start:end].take(order)
 
-    def _sort_short(self) -> None:
-        """All runs of one length at once, as the rows of a table."""
-        for size in np.unique(self.sizes[self.sizes <= _SHORT]):
+    def _short_runs(self) -> Iterator[tuple[Array, Array]]:
+        """All runs of one length at once: their segments, and their places as rows of a table."""
+        for size in np.flatnonzero(np.bincount(self.sizes[self.sizes <= _SHORT])):
             segments = np.flatnonzero(self.sizes == size)[:, None]
-            places = self.bounds[segments] + np.arange(size)
-            if self.masses is None:
-                self.scores[places] = np.sort(self.scores[places])
-                continue
-            order = self.bounds[segments] + self.scores[places].argsort()
-            self.scores[places], self.masses[places] = self.scores[order], self.masses[order]
-            self._reached[places + segments + 1] = self.masses[places].cumsum(axis=1)
+            yield segments, self.bounds[segments] + np.arange(size)
+
+    @cached_property
+    def _reached(self) -> Array:
+        """For weights: each run's mass before each row and, in one more place, its total."""
+        masses, reached = self.columns["mass"], np.zeros(len(self.scores) + len(self.sizes))
+
+        def add_up(segment: int, start: int, end: int) -> None:
+            masses[start:end].cumsum(out=reached[start + segment + 1 : end + segment + 1])
+
+        self._each(add_up, self.sizes > _SHORT)
+        for segments, places in self._short_runs():
+            reached[places + segments + 1] = masses[places].cumsum(axis=1)
+        return reached
 
     @cached_property
     def segments(self) -> Array:
         """The segment of each row."""
         return np.arange(len(self.sizes), dtype=np.uint32).repeat(self.sizes)
 
-    def _search(self, other: Runs, side: Literal["left", "right"]) -> Array:
+    def search(self, other: Runs, side: Literal["left", "right"]) -> Array:
         """For each row, its place among all the other's scores."""
         places = np.empty(len(self.scores), np.int64)
 
-        def search(segment: int, start: int, end: int) -> None:
+        def look_up(segment: int, start: int, end: int) -> None:
             first = other.bounds[segment]
             run, scores = other.scores[first : other.bounds[segment + 1]], self.scores[start:end]
             if end - start < _LONG_SEARCH:
@@ -105,7 +120,7 @@ class Runs:
             np.add(found, first, out=places[start:end])
 
         short = (self.sizes <= _SHORT) & (other.sizes <= _SHORT)
-        self._each(search, ~short & (self.sizes > 0))
+        self._each(look_up, ~short & (self.sizes > 0))
         if short.any():
             rows = np.flatnonzero(short.repeat(self.sizes))
             segments = self.segments[rows]
@@ -123,13 +138,13 @@ class Runs:
             yield self._mass(self, before)
             yield self._mass(self, before + 1)
             return
-        before = self._search(other, "left")
+        before = self.search(other, "left")
         yield (mass := self._mass(other, before))
         tied = len(other.scores) and (other.scores.take(before, mode="clip") == self.scores).any()
-        yield self._mass(other, self._search(other, "right")) if tied else mass
+        yield self._mass(other, self.search(other, "right")) if tied else mass
 
     def _mass(self, other: Runs, places: Array) -> Array:
-        if other.masses is None:
+        if "mass" not in other.columns:
             rows: Array = np.subtract(places, self._per_row(other.bounds[:-1]), dtype=np.float64)
             return rows
         return other._reached.take(places + self.segments)
@@ -137,7 +152,9 @@ class Runs:
     def totals_of(self, other: Runs) -> Array:
         """For each row, the whole mass of the other's run."""
         ends = other.bounds[1:] + np.arange(len(self.sizes))
-        totals = other.sizes.astype(np.float64) if other.masses is None else other._reached[ends]
+        totals = (
+            other.sizes.astype(np.float64) if "mass" not in other.columns else other._reached[ends]
+        )
         return totals.repeat(self.sizes)
 
 
@@ -148,22 +165,3 @@ def _bisect(scores: Array, wanted: Array, low: Array, high: Array, side: str) ->
         probe = low + (2**power - 1)
         low += ((probe < high) & passes(scores.take(probe, mode="clip"), wanted)) * 2**power
     return low
-
-
-def rank_fields(
-    positives: Sequence[pl.DataFrame],
-    negatives: Sequence[pl.DataFrame],
-    segments: int,
-    used: set[str],
-) -> pl.DataFrame:
-    """A row for each positive, with its `segment` and the `used` fields of `steps.Rank`."""
-    with ThreadPoolExecutor(pl.thread_pool_size()) as threads, ThreadPoolExecutor(2) as sides:
-        pos, neg = sides.map(lambda side: Runs(side, segments, threads), (positives, negatives))
-        fields = {"segment": pos.segments}
-        if pos.masses is not None:
-            fields["mass"] = pos.masses
-        for count, total, side in (("tp", "positives", pos), ("fp", "negatives", neg)):
-            if {count, f"{count}_above"} & used:
-                fields[f"{count}_above"], fields[count] = pos.places_in(side)
-            fields[total] = pos.totals_of(side)
-    return pl.DataFrame(fields)

@@ -2,15 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
-from itertools import accumulate
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from itertools import accumulate, chain
+from typing import TYPE_CHECKING
 
 import polars as pl
 
 from polconf.backends.polars.expressions import lower
 from polconf.backends.polars.ranking import over_positives, sorted_classes
-from polconf.steps import Rank, Sweep
-from polconf.terms import lit
+from polconf.steps import Place, Rank, Scored, Sweep
+from polconf.terms import columns_of, lit
+
+if TYPE_CHECKING:
+    from polconf.backends.polars.classes import Classes
 
 # Whether so many bytes may be used.
 Fits = Callable[[float], bool]
@@ -38,15 +44,75 @@ def _hold(parts: Iterable[pl.DataFrame], growth: int, fits: Fits) -> list[pl.Dat
     return held
 
 
-def _batches(rows: pl.LazyFrame) -> Iterator[pl.DataFrame]:
-    """At least one batch. The memory of each serves the next."""
-    yield pl.DataFrame(schema=rows.collect_schema())
-    yield from rows.collect_batches(chunk_size=_BATCH_ROWS, maintain_order=False)
+class _Rows:
+    """A step's input, read once in batches. The memory of each serves the next."""
+
+    def __init__(self, rows: pl.LazyFrame, step: Scored, fits: Fits) -> None:
+        self._keys, self._fits = list(step.keys), fits
+        self._scores = step.scores if isinstance(step, Place) else ["score"]
+        self._held = [name for name in step.input.names if name not in (*step.keys, "actual")]
+        batches = iter(rows.collect_batches(chunk_size=_BATCH_ROWS, maintain_order=False))
+        # At least one batch, and up to where the rows are no longer few.
+        head = [pl.DataFrame(schema=rows.collect_schema())]
+        while (size := sum(map(len, head))) <= _FEW_ROWS and (
+            one := next(batches, None)
+        ) is not None:
+            head.append(one)
+        self.few = pl.concat(head).lazy() if size <= _FEW_ROWS else None
+        self._batches = chain(iter(head), batches)
+
+    def _split(self, batch: pl.DataFrame) -> list[pl.DataFrame]:
+        """Holds only the scores of each class and segment, never the rows with their keys."""
+        keys, lists = self._keys, pl.col(self._held).cast(pl.Float64).implode()
+        negated = batch.lazy().with_columns(-pl.col(self._scores))
+        sides = [negated.filter(side) for side in (_ACTUAL, ~_ACTUAL)]
+        grouped = (side.group_by(keys).agg(lists) if keys else side.select(lists) for side in sides)
+        return pl.collect_all(grouped, engine="in-memory")
+
+    @contextmanager
+    def classes(self, growth: int) -> Iterator[tuple[Classes, pl.DataFrame]]:
+        """The rows in NumPy, and the keys of each `segment`."""
+        from polconf.backends.polars.classes import Classes
+
+        pieces = chain.from_iterable(map(self._split, self._batches))
+        numbered, segments = _numbered(_hold(pieces, growth, self._fits), self._keys)
+        with ThreadPoolExecutor(pl.thread_pool_size()) as threads:
+            classes = Classes(numbered, max(segments.height, 1), threads)
+            del numbered
+            yield classes, segments
 
 
-def _if_few(rows: pl.LazyFrame) -> pl.LazyFrame | None:
-    head = rows.head(_FEW_ROWS + 1).collect()
-    return head.lazy() if head.height <= _FEW_ROWS else None
+def _numbered(
+    pieces: list[pl.DataFrame], keys: list[str]
+) -> tuple[list[pl.DataFrame], pl.DataFrame]:
+    """The pieces with the number of each `segment` in place of its keys, and the keys of each."""
+    if not keys:
+        return [piece.with_columns(segment=0) for piece in pieces], pl.DataFrame()
+    every = pl.concat(piece.lazy().select(keys) for piece in pieces)
+    segments = every.unique().collect()
+    known = segments.lazy().with_row_index("segment")
+    ids = every.join(known, keys, nulls_equal=True, maintain_order="left")
+    numbers, starts = ids.select("segment").collect(), accumulate(map(len, pieces), initial=0)
+    placed = zip(pieces, starts, strict=False)
+    return [p.drop(keys).hstack(numbers.slice(start, len(p))) for p, start in placed], segments
+
+
+def _with_keys(rows: pl.LazyFrame, segments: pl.DataFrame) -> pl.LazyFrame:
+    return rows.with_columns(pl.lit(key).gather("segment") for key in segments).drop("segment")
+
+
+def rank(frame: pl.LazyFrame, step: Rank, fits: Fits) -> pl.LazyFrame:
+    rows = _Rows(frame, step, fits)
+    if rows.few is not None:
+        return _rank_by_expression(rows.few, step)
+    with rows.classes(_RANK_GROWTH) as (classes, segments):
+        fields = classes.rank_fields(columns_of(step.columns.values())).lazy()
+    unit = {} if step.weighted else {"mass": lit(1.0)}
+    values = {name: lower(term.substitute(unit)) for name, term in step.columns.items()}
+    if not step.keys:
+        return fields.select(**values).collect().lazy()
+    ranked = fields.set_sorted("segment").group_by("segment").agg(**values).collect()
+    return _with_keys(ranked.lazy(), segments)
 
 
 def _rank_by_expression(rows: pl.LazyFrame, step: Rank) -> pl.LazyFrame:
@@ -59,85 +125,46 @@ def _rank_by_expression(rows: pl.LazyFrame, step: Rank) -> pl.LazyFrame:
     return ranked.unnest("values").collect(engine="in-memory").lazy()
 
 
-def rank(rows: pl.LazyFrame, step: Rank, fits: Fits) -> pl.LazyFrame:
-    """Holds only the scores of each class and segment, never the rows with their keys."""
-    if (few := _if_few(rows)) is not None:
-        return _rank_by_expression(few, step)
-    keys, held = list(step.keys), ["score", "mass"][: 1 + step.weighted]
-    lists = pl.col(held).cast(pl.Float64).implode()
-
-    def split(batch: pl.DataFrame) -> list[pl.DataFrame]:
-        sides = [batch.lazy().filter(side) for side in (_ACTUAL, ~_ACTUAL)]
-        grouped = (side.group_by(keys).agg(lists) if keys else side.select(lists) for side in sides)
-        return pl.collect_all(grouped, engine="in-memory")
-
-    # Negated, so that a plain sort starts from the highest score.
-    batches = _batches(rows.with_columns(-_SCORE))
-    pieces = _hold((piece for batch in batches for piece in split(batch)), _RANK_GROWTH, fits)
-    return _rank_in_runs(pieces, step)
+def place(frame: pl.LazyFrame, step: Place, fits: Fits) -> pl.LazyFrame:
+    with _Rows(frame, step, fits).classes(_RANK_GROWTH) as (classes, segments):
+        return _with_keys(classes.placements(step.scores).lazy(), segments)
 
 
-def _numbered(
-    pieces: list[pl.DataFrame], keys: list[str]
-) -> tuple[list[pl.DataFrame], pl.DataFrame]:
-    """The pieces with the number of each `segment` in place of its keys, and the keys of each."""
-    if not keys:
-        return [piece.with_columns(segment=0) for piece in pieces], pl.DataFrame({"segment": [0]})
-    every = pl.concat(piece.lazy().select(keys) for piece in pieces)
-    segments = every.unique().with_row_index("segment").collect()
-    ids = every.join(segments.lazy(), keys, nulls_equal=True, maintain_order="left")
-    numbers, starts = ids.select("segment").collect(), accumulate(map(len, pieces), initial=0)
-    placed = zip(pieces, starts, strict=False)
-    return [p.drop(keys).hstack(numbers.slice(start, len(p))) for p, start in placed], segments
+def sweep(frame: pl.LazyFrame, step: Sweep, fits: Fits) -> pl.LazyFrame:
+    rows = _Rows(frame, step, fits)
+    if rows.few is not None:
+        ordered = rows.few.sort(*step.keys, "score", descending=True)
+        return _running_sums(ordered, step, step.keys).collect(engine="in-memory").lazy()
+    with rows.classes(_SWEEP_GROWTH) as (classes, segments):
+        ordered = classes.merged().lazy().set_sorted("segment")
+    return _with_keys(_running_sums(ordered, step, ["segment"] * bool(step.keys)), segments)
 
 
-def _rank_in_runs(pieces: list[pl.DataFrame], step: Rank) -> pl.LazyFrame:
-    """The pieces hold positives and negatives in turn."""
-    from polconf.backends.polars.runs import rank_fields
+def _running_sums(ordered: pl.LazyFrame, step: Sweep, keys: Sequence[str]) -> pl.LazyFrame:
+    """From rows that are in order of their keys, and then from the highest score."""
 
-    numbered, segments = _numbered(pieces, list(step.keys))
-    used = set().union(*(term.columns() for term in step.columns.values()))
-    fields = rank_fields(numbered[0::2], numbered[1::2], segments.height, used).lazy()
-    unit = {} if step.weighted else {"mass": lit(1.0)}
-    values = {name: lower(term.substitute(unit)) for name, term in step.columns.items()}
-    if not step.keys:
-        return fields.select(**values).collect().lazy()
-    ranked = fields.set_sorted("segment").group_by("segment").agg(**values).collect()
-    return segments.drop("segment")[ranked["segment"]].hstack(ranked.drop("segment")).lazy()
+    def within(values: pl.Expr) -> pl.Expr:
+        return values.over(keys) if keys else values
 
+    def differs(names: Sequence[str], shift: int) -> pl.Expr:
+        changes = (pl.col(name).ne_missing(pl.col(name).shift(shift)) for name in names)
+        return pl.any_horizontal(*changes, False)
 
-def sweep(rows: pl.LazyFrame, step: Sweep, fits: Fits) -> pl.LazyFrame:
-    mass = pl.col("mass") if step.weighted else pl.lit(1, pl.Int64)
-    positive, negative = _ACTUAL * mass, ~_ACTUAL * mass
-    last_of_tie = _SCORE.ne_missing(_SCORE.shift(-1))
-
-    def reached(values: pl.Expr) -> pl.Expr:
-        return values.cum_sum().filter(last_of_tie)
-
-    def at_score(values: pl.Expr) -> pl.Expr:
-        return reached(values) - reached(values).shift(fill_value=0)
-
-    def below(values: pl.Expr) -> pl.Expr:
-        # Summed from the other end: a total less a running sum leaves a remainder for 0.
-        return values.cum_sum(reverse=True).shift(-1, fill_value=0).filter(last_of_tie)
-
-    columns = {
-        "score": _SCORE.filter(last_of_tie),
-        "pos": at_score(positive),
-        "neg": at_score(negative),
-        "tp": reached(positive),
-        "fp": reached(negative),
-        "fn": below(positive),
-        "tn": below(negative),
-        **{name: at_score(pl.col(name)) for name in step.carry},
+    mass = pl.col("mass") if step.weighted else pl.lit(1.0)
+    masses = {"tp": _ACTUAL.cast(pl.Float64) * mass, "fp": (~_ACTUAL).cast(pl.Float64) * mass}
+    masses |= {name: pl.col(name).cast(pl.Float64) for name in step.carry}
+    reached = {name: within(values.cum_sum()) for name, values in masses.items()}
+    below = {
+        # Weights are summed from the other end: a total less a running sum leaves a remainder.
+        name: within(masses[above].cum_sum(reverse=True).shift(-1, fill_value=0.0))
+        if step.weighted
+        else within(masses[above].sum()) - reached[above]
+        for name, above in (("fn", "tp"), ("tn", "fp"))
     }
-    if (few := _if_few(rows)) is not None:
-        ordered = few.sort("score", descending=True).collect(engine="in-memory")
-    else:
-        from polconf.backends.polars import sorting
-
-        table = pl.concat(_hold(_batches(rows), _SWEEP_GROWTH, fits), rechunk=True)
-        ordered = table[sorting.sort_with_order(-table["score"].to_numpy())]
-    if not step.keys:
-        return ordered.select(**columns).lazy()
-    return ordered.group_by(step.keys).agg(**columns).explode(list(columns)).lazy()
+    sums = ordered.with_columns(**reached, **below).filter(differs([*keys, "score"], -1))
+    own = {"pos": "tp", "neg": "fp"} | {name: name for name in step.carry}
+    earlier = {
+        name: pl.when(differs(keys, 1)).then(0.0).otherwise(pl.col(name).shift(fill_value=0.0))
+        for name in own.values()
+    }
+    return sums.with_columns(**{name: pl.col(of) - earlier[of] for name, of in own.items()})

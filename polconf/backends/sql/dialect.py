@@ -54,6 +54,8 @@ STANDARD: Mapping[str, str] = {
     "row": "({cells})",
     # A CTE that is used twice before it is reduced.
     "shared": "AS",
+    # A SELECT whose columns are each used many times.
+    "reused": "{0}",
 }
 
 _PLAIN_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_$]*")
@@ -77,7 +79,9 @@ class Dialect:
     deepest: float = inf
     """The longest chain of CTEs that the engine resolves. Past it, steps are nested `apart`."""
     ranking: Literal["merged", "rows", "banded"] = "merged"
-    """How steps over sorted scores are written: see `ranking` and `banded`."""
+    """How steps over sorted scores are written: see `scored`."""
+    has_tie_frames: bool = False
+    """A window can sum just the rows that tie with a row, and does so in linear time."""
 
     def template(self, name: str) -> str:
         return self.templates[name] if name in self.templates else STANDARD[name]

@@ -35,6 +35,7 @@ DUCKDB = Dialect(
         "shared": "AS NOT MATERIALIZED",
     },
     ranking="rows",
+    has_tie_frames=True,
 )
 
 POSTGRES = Dialect(
@@ -66,11 +67,14 @@ POSTGRES = Dialect(
         "explode": "SELECT {others}, element AS {name}\nFROM {input}\n"
         "LEFT JOIN unnest({list}) AS element ON TRUE",
         "shared": "AS NOT MATERIALIZED",
+        # Else each formula is pasted into its uses, and compiling the result takes seconds.
+        "reused": "{0}\nOFFSET 0",
     },
     # E'...' reads the same whatever standard_conforming_strings is.
     text_escapes={"\\": "\\\\", "'": "''"},
     escaped_text_prefix="E",
     case="lower",
+    has_tie_frames=True,
 )
 
 SPARK = Dialect(

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from typing import Protocol
 
 from polconf import steps
-from polconf.backends.sql import banded, ranking
 from polconf.backends.sql.dialects import Dialect
+from polconf.backends.sql.scored import banded, by_rows, merged
 from polconf.cells import Split
 from polconf.steps import Aggregate, Filter, Join, Select, Step, Values, derive, keep
 from polconf.terms import (
@@ -15,6 +16,15 @@ from polconf.terms import (
     cases,
     col,
 )
+
+
+class _Ranking(Protocol):
+    def sweep(self, step: steps.Sweep) -> Step: ...
+
+    def rank(self, step: steps.Rank) -> Step: ...
+
+
+_RANKINGS: dict[str, _Ranking] = {"merged": merged, "rows": by_rows, "banded": banded}
 
 
 def expand(step: Step, dialect: Dialect) -> Step:
@@ -26,21 +36,20 @@ def expand(step: Step, dialect: Dialect) -> Step:
             over_cells = {name: split(term) for name, term in step.columns.items()}
             cells = Aggregate(step.input, [*step.keys, *step.few], split.parts, "label_cells")
             return Aggregate(cells, step.keys, over_cells, step.title)
-        case steps.Top():
+        case steps.Top(keys=[_, *_]):
             place = ROW_NUMBER.over(step.keys, step.order)
             numbered = derive(step.input, {"place": place}, "numbered")
             return Select(
                 Filter(numbered, col("place") <= step.limit), keep(step.names), step.title
             )
-        case steps.Sweep() if dialect.ranking == "banded":
-            return banded.sweep(step)
-        case steps.Rank() if dialect.ranking == "banded":
-            return banded.rank(step)
         case steps.Sweep():
-            return ranking.sweep(step)
+            return _RANKINGS[dialect.ranking].sweep(step)
         case steps.Rank():
-            rows = dialect.ranking == "rows"
-            return ranking.rank_rows(step) if rows else ranking.rank_merged(step)
+            return _RANKINGS[dialect.ranking].rank(step)
+        case steps.Place() if dialect.has_tie_frames:
+            return by_rows.place(step, numbers=dialect.ranking == "rows")
+        case steps.Place():
+            return merged.place(step)
     return step
 
 

@@ -9,11 +9,11 @@ from functools import cache
 from itertools import chain, count
 
 from polconf import steps
-from polconf.backends.sql.banded import Cuts
 from polconf.backends.sql.dialects import Dialect
 from polconf.backends.sql.expansions import expand
 from polconf.backends.sql.expressions import Writer
-from polconf.backends.sql.ranking import Few
+from polconf.backends.sql.scored.banded import Cuts
+from polconf.backends.sql.scored.by_rows import Few
 from polconf.steps import Step, keep
 from polconf.terms import Term
 
@@ -139,7 +139,11 @@ def _body(step: Step, dialect: Dialect, name: Callable[[Step], str]) -> str:
             listed, kept = items(step.columns), items(keep(step.input.names))
             if listed[: len(kept)] == kept:
                 listed = ["*", *listed[len(kept) :]]
-            return f"{_select(listed)}\nFROM {source(step.input)}"
+            select = f"{_select(listed)}\nFROM {source(step.input)}"
+            return dialect.template("reused").format(select) if step.reused else select
+        case steps.Top():
+            order = _one_line(write.order(step.order))
+            return f"SELECT *\nFROM {source(step.input)}\nORDER BY {order}\nLIMIT {step.limit}"
         case steps.Filter():
             return f"SELECT *\nFROM {source(step.input)}\nWHERE {_one_line(write(step.condition))}"
         case steps.Aggregate():
@@ -190,5 +194,6 @@ def _join(step: steps.Join, dialect: Dialect, name: Callable[[Step], str]) -> st
         unmatched = dialect.templates["unmatched"]
         nullable = (f"{unmatched.format(f'{_INPUT_ALIAS}.{n}')} AS {n}" for n in added)
         right = f"(SELECT {', '.join([*step.on, *nullable])} FROM {right} AS {_INPUT_ALIAS})"
-    on = " AND ".join(dialect.template("same").format(f"l.{key}", f"r.{key}") for key in step.on)
+    tests = ("{0} = {1}" if key in step.never_null else dialect.template("same") for key in step.on)
+    on = " AND ".join(t.format(f"l.{k}", f"r.{k}") for t, k in zip(tests, step.on, strict=True))
     return f"{head}{step.how.upper()} JOIN {right} AS r ON {on}"

@@ -172,10 +172,10 @@ def runs(subject: Subject, asked: Sequence[Request], segments: Segments) -> tupl
     if any(map(sees_within_runs, asked)):
         only_positives = lit(False)
     run = {
-        "positives_before": when(only_positives, -1, col("tp")),
-        "negatives_before": when(only_negatives, -1, col("fp")),
+        "positives_before": when(only_positives, -1, col("tp").cast("int")),
+        "negatives_before": when(only_negatives, -1, col("fp").cast("int")),
     }
-    sums = {name: total(col(name)).cast("double") for name in ("pos", "neg", *carried)}
+    sums = {name: total(col(name)) for name in ("pos", "neg", *carried)}
     merged = Aggregate(derive(swept, run), [*keys, *run], sums | {"top": largest(SCORE)}, "runs")
 
     def cell(side: str) -> dict[str, Term]:

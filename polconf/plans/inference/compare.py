@@ -24,8 +24,8 @@ from polconf.plans.plan import Output, Plan, double, integer
 from polconf.plans.reduce import flag_columns
 from polconf.plans.segments import Segments
 from polconf.plans.task import MASS, PRED, TRUTH, Task
-from polconf.steps import Aggregate, Join, Select, Stack, Step, Sweep, derive, keep
-from polconf.terms import Term, cases, clip, coalesce, col, lit, null_like, total, when
+from polconf.steps import Aggregate, Join, Place, Select, Stack, Step, derive, keep
+from polconf.terms import Term, cases, clip, coalesce, col, count, lit, null_like, total, when
 
 OTHER = "other_"
 _MODEL = ("pred", "score", "scores", "threshold")
@@ -87,17 +87,20 @@ class Comparison:
         self.resampled = [asked for asked in self.asked if self._test(asked) == "bootstrap"]
         if self.resampled:
             confidence.require_resolution()
-        tests = {self._test(asked) for asked in self.asked}
-        choice = replace(choice, asked=self.asked)
+        # The placements give each model's AUC, which then needs no sort of its own.
+        placed = [asked for asked in self.asked if self._test(asked) == "delong"]
+        choice = replace(choice, asked=[asked for asked in self.asked if asked not in placed])
         own, others = (side.plan(choice, segments) for side in (self.subject, self.other))
-        renamed = {OTHER + asked.slot: col(asked.slot) for asked in self.asked}
+        renamed = {OTHER + asked.slot: col(asked.slot) for asked in choice.asked}
         renamed |= {f"{fault.column}_of_other": col(fault.column) for fault in others.faults}
-        keys = segments.names
-        step: Step = Join(own.step, Select(others.step, keep(keys) | renamed, "other_model"), keys)
-        if "mcnemar" in tests:
+        keys, step = segments.names, own.step
+        if renamed:
+            step = Join(step, Select(others.step, keep(keys) | renamed, "other_model"), keys)
+        if any(self._test(asked) == "mcnemar" for asked in self.asked):
             step = Join(step, self._discordant(), keys)
-        if "delong" in tests:
-            step = Join(step, self._placements(), keys)
+        if placed:
+            aucs = {p + a.slot: from_auc(a, col(f"{p}auc")) for p in ("", OTHER) for a in placed}
+            step = derive(Join(step, self._placements(), keys), aucs, "aucs")
         unfilled = {
             column.value: null_like(col(asked.slot))
             for asked in self.resampled
@@ -140,31 +143,36 @@ class Comparison:
         return Aggregate(cells, self.segments.names, sums, "discordant")
 
     def _placements(self) -> Step:
-        """For each class, the moments of the difference between a row's two placements."""
+        """Each model's AUC and, by class, the moments of the gap between a row's placements."""
         task, keys = self.subject.task, self.segments.names
         readings = {"": reading(task, [AUC]), OTHER: reading(self.other.task, [AUC])}
-        step = rows = read_rows(task, self.segments, readings)
-        tp, fp, fn, tn, pos, neg = (
-            col(name).cast("double") for name in ("tp", "fp", "fn", "tn", "pos", "neg")
-        )
-        for prefix in readings:
-            score = f"{prefix}score"
-            own = keep([*keys, "actual", *["mass"] * task.has_mass]) | {"score": col(score)}
-            places = {
-                score: col("score"),
-                f"{prefix}of_positive": (tn + neg / 2.0) / (fp + tn),
-                f"{prefix}of_negative": (tp - pos / 2.0) / (tp + fn),
-            }
-            placed = Select(Sweep(Select(rows, own), keys), keep(keys) | places, "placements")
-            step = Join(step, placed, [*keys, score], "inner")
-        sums = {}
-        for side, among in (("positive", _ACTUAL), ("negative", ~_ACTUAL)):
-            gap = col(f"of_{side}") - col(f"{OTHER}of_{side}")
-            mass = total(MASS, among)
-            sums[f"{side}_size"] = mass * (mass / total(_SQUARES, among))
-            sums[f"{side}_squares"] = total(MASS * gap * gap, among) / mass
-            sums[f"{side}_mean"] = total(MASS * gap, among) / mass
-        return Aggregate(step, keys, sums, "paired_placements")
+        scores = [f"{prefix}score" for prefix in readings]
+        columns = keep([*keys, "actual", *scores, *["mass", "squares"] * task.has_mass])
+        rows = Select(read_rows(task, self.segments, readings), columns, "scored_rows")
+        own, other = map(col, scores)
+        # A positive gains where fewer negatives are above it, a negative where more positives are.
+        sides = {"positive": (_ACTUAL, other - own), "negative": (~_ACTUAL, own - other)}
+        sums = {f"{p}misses": task.weigh(col(f"{p}score"), _ACTUAL) for p in readings}
+        for side, (among, gap) in sides.items():
+            mass = total(MASS, among) if task.has_mass else count(among).cast("double")
+            sums[f"{side}_mass"] = mass
+            sums[f"{side}_weights"] = total(_SQUARES, among) if task.has_mass else mass
+            sums[f"{side}_gaps"] = task.weigh(gap, among)
+            sums[f"{side}_square_gaps"] = task.weigh(squared(gap), among)
+        summed = Aggregate(Place(rows, keys, scores), keys, sums, "placement_sums")
+
+        positives, negatives = (col(f"{side}_mass") for side in sides)
+        moments = {
+            f"{p}auc": clip(1.0 - col(f"{p}misses") / (positives * negatives), 0.0, 1.0)
+            for p in readings
+        }
+        for side, mass, rivals in zip(
+            sides, (positives, negatives), (negatives, positives), strict=True
+        ):
+            moments[f"{side}_size"] = mass * (mass / col(f"{side}_weights"))
+            moments[f"{side}_squares"] = col(f"{side}_square_gaps") / mass / rivals / rivals
+            moments[f"{side}_mean"] = col(f"{side}_gaps") / mass / rivals
+        return Select(summed, keep(keys) | moments, "paired_placements")
 
     def plan(self, step: Step) -> Plan:
         """From a step like that of `sums`."""

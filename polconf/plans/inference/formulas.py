@@ -60,7 +60,9 @@ class Sheet:
     def after(self, step: Step, title: str, columns: Mapping[str, Term] | None = None) -> Step:
         for name, term in (columns or {}).items():
             self.put(name, term)
-        return reduce(lambda done, parts: derive(done, parts, title), self._rounds, step)
+        for parts in self._rounds:
+            step = derive(step, parts, title, reused=True)
+        return step
 
 
 class Inline(Sheet):

@@ -115,7 +115,7 @@ def quantile_ranges(task: Task, key: Key, dtype: pl.DataType | None, bins: int) 
         # Integers mostly repeat, and counting them first leaves little to sort.
         rows, repeats = Aggregate(rows, ["segment_1"], {"n": task.n()}), {"mass": col("n")}
     swept = Sweep(Select(rows, {"score": value, "actual": TRUE} | repeats), ())
-    tp, fn, pos = (col(name).cast("double") for name in ("tp", "fn", "pos"))
+    tp, fn, pos = map(col, ("tp", "fn", "pos"))
     binned = derive(swept, {"bin": call("floor", float(bins) * (tp - pos / 2.0) / (tp + fn))})
     return Aggregate(binned, ["bin"], {"least": smallest(SCORE), "most": largest(SCORE)})
 

@@ -6,12 +6,13 @@ below it are added to its running sums. The result is exact wherever the cuts fa
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
 from polconf import steps
-from polconf.backends.sql.ranking import aggregate_positives, merge_ties, used_fields
+from polconf.backends.sql.scored import merged
+from polconf.backends.sql.scored.merged import SCORE, SIDES, before
 from polconf.steps import Aggregate, Filter, Join, Select, Step, derive, keep
 from polconf.terms import Term, call, col, lit, running, total, when
 
@@ -19,7 +20,7 @@ WithBand = Callable[[Step], Step]
 """Adds the integer column `band`, which rises with the score."""
 
 _HALVINGS = 10
-_SCORE, _BAND, _ACTUAL = col("score"), col("band"), col("actual")
+_BAND = col("band")
 
 
 @dataclass(eq=False)
@@ -45,25 +46,20 @@ def _with_sampled_band(rows: Step, cuts: Cuts) -> Step:
     step: Step = Join(rows, cuts, (), title="beside_cuts")
     band = lit(0)
     for stride in (2**power for power in reversed(range(_HALVINGS))):
-        reached = call("element", col("cuts"), band + (stride - 1)) <= _SCORE
+        reached = call("element", col("cuts"), band + (stride - 1)) <= SCORE
         step, band = derive(step, {"band": band + when(reached, stride, 0)}, "halved"), _BAND
     return Select(step, keep([*rows.names, "band"]), "banded")
 
 
 def _bands(
-    step: steps.Scored, carry: dict[str, Term], with_band: WithBand | None
+    step: steps.Scored, carry: Sequence[str], with_band: WithBand | None
 ) -> tuple[Step, Step]:
     """The distinct scores with their bands, and each band's `pos` and `neg`."""
     with_band = with_band or partial(_with_sampled_band, cuts=Cuts(step.input))
-    mass = col("mass") if step.weighted else lit(1)
-    sums = {"pos": total(mass, _ACTUAL), "neg": total(mass, ~_ACTUAL)}
+    sums = dict(zip(("pos", "neg"), merged.class_sums(step), strict=True))
     totals = Aggregate(with_band(step.input), [*step.keys, "band"], sums, "band_totals")
     # Ties are merged first, so that a score which most rows share weighs no more than another.
-    return with_band(merge_ties(step, carry)), totals
-
-
-def _before(side: str) -> Term:
-    return call("running_before", col(side))
+    return with_band(merged.merge_ties(step, carry)), totals
 
 
 def _with_offsets(rows: Step, totals: Step, keys: list[str], offsets: Mapping[str, Term]) -> Step:
@@ -72,27 +68,28 @@ def _with_offsets(rows: Step, totals: Step, keys: list[str], offsets: Mapping[st
 
 
 def sweep(step: steps.Sweep, with_band: WithBand | None = None) -> Step:
-    scores, totals = _bands(step, {name: total(col(name)) for name in step.carry}, with_band)
+    scores, totals = _bands(step, step.carry, with_band)
     keys, within, offsets = list(step.keys), {}, {}
-    for above, below, side in (("tp", "fn", "pos"), ("fp", "tn", "neg")):
-        within[above] = running(col(side)).over([*keys, "band"], [-_SCORE])
-        within[below] = _before(side).over([*keys, "band"], [_SCORE])
-        offsets[f"{above}_offset"] = _before(side).over(keys, [-_BAND])
-        offsets[f"{below}_offset"] = _before(side).over(keys, [_BAND])
+    for side, above, below, _ in SIDES:
+        within[above] = running(col(side)).over([*keys, "band"], [-SCORE])
+        within[below] = before(side).over([*keys, "band"], [SCORE])
+        offsets[f"{above}_offset"] = before(side).over(keys, [-_BAND])
+        offsets[f"{below}_offset"] = before(side).over(keys, [_BAND])
     placed = _with_offsets(derive(scores, within, "within_bands"), totals, keys, offsets)
     counts = {name: col(name) + col(f"{name}_offset") for name in within}
     return Select(placed, keep(step.names) | counts, step.title)
 
 
 def rank(step: steps.Rank, with_band: WithBand | None = None) -> Step:
-    scores, totals = _bands(step, {}, with_band)
+    scores, totals = _bands(step, (), with_band)
     keys, within, offsets, fields = list(step.keys), {}, {}, {"mass": col("pos")}
-    for count, side, whole in (("tp", "pos", "positives"), ("fp", "neg", "negatives")):
-        within[f"{side}_above"] = _before(side).over([*keys, "band"], [-_SCORE])
-        offsets[f"{side}_offset"] = _before(side).over(keys, [-_BAND])
+    for side, count, _, whole in SIDES:
+        within[f"{side}_above"] = before(side).over([*keys, "band"], [-SCORE])
+        offsets[f"{side}_offset"] = before(side).over(keys, [-_BAND])
         offsets[whole], fields[whole] = total(col(side)).over(keys), col(whole)
         fields[f"{count}_above"] = col(f"{side}_offset") + col(f"{side}_above")
         fields[count] = fields[f"{count}_above"] + col(side)
     positives = Filter(derive(scores, within, "within_bands"), col("pos") > 0, "positive_rows")
     placed = _with_offsets(positives, totals, keys, offsets)
-    return aggregate_positives(step, derive(placed, used_fields(step, fields), "placed"), keys)
+    placed = derive(placed, merged.used_fields(step, fields), "placed")
+    return merged.aggregate_positives(step, placed, keys)
