@@ -6,7 +6,7 @@ in a `Scan` and in the final result. A `title` names the step's CTE in emitted S
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal, Protocol
@@ -38,18 +38,23 @@ class Step:
     def names(self) -> tuple[str, ...]:
         raise NotImplementedError
 
-    def walk(self) -> Iterator[Step]:
+    def walk(self) -> list[Step]:
         """Each distinct step once, inputs first."""
-        seen: set[Step] = set()
+        seen: dict[Step, None] = {}
 
-        def visit(step: Step) -> Iterator[Step]:
+        def visit(step: Step) -> None:
             if step not in seen:
-                seen.add(step)
                 for source in step.inputs:
-                    yield from visit(source)
-                yield step
+                    visit(source)
+                seen[step] = None
 
-        return visit(self)
+        visit(self)
+        return list(seen)
+
+    @property
+    def is_reduced(self) -> bool:
+        """Whether rows have been grouped or sorted on the way here, so that reuse saves work."""
+        return any(isinstance(step, Aggregate | Scored) for step in self.walk())
 
     def rewrite(self, rule: Callable[[Step], Step]) -> Step:
         """A copy in which the rule has replaced each step, inputs first."""

@@ -7,8 +7,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from functools import reduce
+from functools import lru_cache, reduce
 from typing import Any, Literal, TypeAlias
 
 Operand: TypeAlias = "Term | object"
@@ -17,18 +16,32 @@ Type = Literal["int", "double", "text", "bool"]
 AGGREGATES = frozenset({"sum", "count", "min", "max"})
 
 
-@dataclass(frozen=True, slots=True)
 class Term:
-    op: str
-    args: tuple[Term, ...] = ()
-    value: Any = None
-    _hash: int = field(init=False, repr=False, compare=False)
+    """Never changed once made. Not a frozen dataclass, which is slow to make and compare."""
 
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "_hash", hash((self.op, self.args, self.value)))
+    __slots__ = ("_columns", "_hash", "args", "op", "value")
+
+    def __init__(self, op: str, args: tuple[Term, ...] = (), value: Any = None) -> None:
+        self.op, self.args, self.value = op, args, value
+        self._hash = hash((op, args, value))
+        self._columns: frozenset[str] | None = None
 
     def __hash__(self) -> int:
         return self._hash
+
+    def __eq__(self, other: object) -> bool:
+        return self is other or (
+            isinstance(other, Term)
+            and self._hash == other._hash
+            and (self.op, self.value, self.args) == (other.op, other.value, other.args)
+        )
+
+    def __reduce__(self) -> tuple[type[Term], tuple[Any, ...]]:
+        # Another process hashes text differently.
+        return Term, (self.op, self.args, self.value)
+
+    def __repr__(self) -> str:
+        return f"Term{self.op, self.args, self.value}"
 
     def __add__(self, other: Operand) -> Term:
         return call("add", self, other)
@@ -123,15 +136,18 @@ class Term:
             return replacement
         if not self.args:
             return self
-        return Term(self.op, tuple(arg.rewrite(rule) for arg in self.args), self.value)
+        return Term(self.op, tuple([arg.rewrite(rule) for arg in self.args]), self.value)
 
     def substitute(self, columns: Mapping[str, Term]) -> Term:
         return self.rewrite(lambda term: columns.get(term.value) if term.op == "col" else None)
 
-    def columns(self) -> set[str]:
-        return {term.value for term in self.walk() if term.op == "col"}
+    def columns(self) -> frozenset[str]:
+        if self._columns is None:
+            self._columns = frozenset([self.value]) if self.op == "col" else columns_of(self.args)
+        return self._columns
 
 
+@lru_cache(maxsize=4096)
 def col(name: str) -> Term:
     return Term("col", (), name)
 
@@ -232,8 +248,8 @@ def running(value: Term) -> Term:
     return call("running", value)
 
 
-def columns_of(terms: Iterable[Term]) -> set[str]:
-    return set().union(*(term.columns() for term in terms))
+def columns_of(terms: Iterable[Term]) -> frozenset[str]:
+    return frozenset().union(*[term.columns() for term in terms])
 
 
 def hoist(

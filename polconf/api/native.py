@@ -18,7 +18,20 @@ from polconf.plans.confusion import column_name
 from polconf.plans.multiclass_task import MulticlassTask
 from polconf.plans.task import MASS, PRED, TRUTH, Check, Task
 from polconf.sources.base import by_name
-from polconf.terms import TRUE, Term, any_of, call, coalesce, col, count, lit, position, total, when
+from polconf.terms import (
+    TRUE,
+    Term,
+    any_of,
+    call,
+    coalesce,
+    col,
+    columns_of,
+    count,
+    lit,
+    position,
+    total,
+    when,
+)
 
 Column: TypeAlias = str | pl.Expr
 
@@ -111,7 +124,7 @@ def binary_counts(
         **roles,
     )
     rows = _Rows(task, {"truth": truth, "second": pred, "weight": weight})
-    used = set().union(*(term.columns() for term in terms.values()))
+    used = columns_of(terms.values())
     counts = {name: rows(term) for name, term in task.counts.items() if name in used}
 
     def values(field: Columns) -> pl.Expr:

@@ -10,16 +10,6 @@ import polars as pl
 from polconf.errors import PolconfError
 from polconf.sources.base import Source
 
-MOST_PREVIEWED_ROWS = 100_000
-
-
-def is_small(reads: Mapping[Source, Sequence[str]]) -> bool:
-    return all(
-        source.resident
-        and source.frame(names).select(pl.len()).collect().item() <= MOST_PREVIEWED_ROWS
-        for source, names in reads.items()
-    )
-
 
 def table_html(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     def line(tag: str, cells: Sequence[object]) -> str:
@@ -45,7 +35,7 @@ def query_html(
     remark = "has not run yet."
     table = table_html(list(columns), [list(columns.values())]) if columns else ""
     try:
-        if reads and is_small(reads):
+        if reads and all(s.resident and s.is_small(names) for s, names in reads.items()):
             remark, table = "would give:", collect()._repr_html_()
     except PolconfError as error:
         remark = f"would fail: {error}"

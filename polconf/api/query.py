@@ -125,7 +125,8 @@ class PlanQuery(Query):
                 raise self._error(fault)
         rows = in_order(rows, list(self._order))
         typed = zip(self._outputs, self.schema.items(), strict=True)
-        return pl.DataFrame([rows[slot].cast(dtype).alias(name) for slot, (name, dtype) in typed])
+        columns = ((rows.get_column(slot), name, dtype) for slot, (name, dtype) in typed)
+        return pl.DataFrame([(c if c.dtype == to else c.cast(to)).alias(n) for c, n, to in columns])
 
     def _error(self, fault: Fault) -> DataError:
         found = self.engine.run(fault.evidence()).to_series().sort().to_list()

@@ -44,6 +44,10 @@ def columns_read(root: Step) -> dict[Source, list[str]]:
     return {source: list(names) for source, names in found.items()}
 
 
+def is_small(root: Step) -> bool:
+    return all(source.is_small(names) for source, names in columns_read(root).items())
+
+
 def registered_names(root: Step) -> dict[Source, str]:
     """The table that stands for each source that SQL has no name for."""
     return {

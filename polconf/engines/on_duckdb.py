@@ -12,13 +12,20 @@ from typing import TYPE_CHECKING, Any
 import polars as pl
 
 from polconf.backends.sql.dialects import DUCKDB
-from polconf.engines.base import Engine, columns_read, failure, registered_names, statement
+from polconf.engines.base import (
+    Engine,
+    columns_read,
+    failure,
+    is_small,
+    registered_names,
+    statement,
+)
 from polconf.engines.limits import default_limit, fits
 from polconf.engines.sorts import FittedSorts
 from polconf.sources.base import Source
 from polconf.sources.remote import RemoteParquet
 from polconf.sources.tables import Stored
-from polconf.steps import Step
+from polconf.steps import Scored, Step
 from polconf.terms import col
 
 if TYPE_CHECKING:
@@ -83,10 +90,18 @@ class DuckDBEngine(Engine):
         def look(query: str, step: Step) -> list[Any]:
             return connection.sql(query.format(written(step))).fetchall()
 
-        sorts = FittedSorts(root, look, lambda size: fits(size, self.memory_limit))
-        if sorts.spills and not can_spill:
-            raise _Spills
-        return connection.sql(written(sorts.step, order)).to_arrow_table()
+        if any(isinstance(step, Scored) for step in root.walk()) and (
+            can_spill or not is_small(root)
+        ):
+            sorts = FittedSorts(root, look, lambda size: fits(size, self.memory_limit))
+            if sorts.spills and not can_spill:
+                raise _Spills
+            root = sorts.step
+        sql = written(root, order)
+        # The plain statement would be planned twice, but its result is not held twice.
+        return connection.sql(
+            sql if can_spill else f"CALL query({DUCKDB.text(sql)})"
+        ).to_arrow_table()
 
     @contextmanager
     def _private(self) -> Iterator[duckdb.DuckDBPyConnection]:

@@ -8,7 +8,7 @@ import polars as pl
 
 from polconf.backends.polars.frames import to_frame
 from polconf.backends.polars.scored import TooLarge
-from polconf.engines.base import Engine, columns_read, failure, source_of
+from polconf.engines.base import Engine, columns_read, failure, is_small, source_of
 from polconf.engines.limits import fits
 from polconf.engines.on_duckdb import DuckDBEngine
 from polconf.sources.base import read_as
@@ -16,8 +16,6 @@ from polconf.steps import Scan, Scored, Step
 
 # How Polars says that a group has over 2^32 rows, which its usual build cannot count.
 _COUNT_OVERFLOW = ("maximum length reached", "`u128` to `u32`")
-# Up to here, starting the streaming engine takes longer than the work.
-_FEW_ROWS = 100_000
 
 
 class PolarsEngine(Engine):
@@ -32,9 +30,7 @@ class PolarsEngine(Engine):
 
     def run(self, step: Step, order: Sequence[str] = ()) -> pl.DataFrame:
         try:
-            small = all(_is_small(part) for part in step.walk() if isinstance(part, Scan))
-            plan = self._plan(step)
-            return plan.collect(engine="in-memory" if small else "streaming")
+            return self._plan(step).collect(engine="in-memory" if is_small(step) else "streaming")
         except TooLarge:
             pass  # Polars can limit a sort's memory only for the whole process, at start-up.
         except (OSError, pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
@@ -45,10 +41,6 @@ class PolarsEngine(Engine):
     def _plan(self, step: Step) -> pl.LazyFrame:
         streamed = not all(source.resident for source in columns_read(step))
         return to_frame(step, _read, lambda size: fits(size, self.memory_limit), wide=streamed)
-
-
-def _is_small(scan: Scan) -> bool:
-    return source_of(scan).resident and _read(scan).collect(engine="in-memory").height <= _FEW_ROWS
 
 
 def _read(scan: Scan) -> pl.LazyFrame:

@@ -25,7 +25,7 @@ from polconf.steps import (
     keep,
     with_matches,
 )
-from polconf.terms import Term, call, coalesce, col, largest, lit, total, when
+from polconf.terms import Term, call, coalesce, col, columns_of, largest, lit, total, when
 
 CONTRADICTIONS = "pred_contradicts_score"
 NO_ROWS = when(coalesce(N, 0).eq(0), 1, 0)
@@ -48,7 +48,7 @@ class AuditPlan:
             f.name: f.rows.cast("int") for f in self.findings
         }
         terms = [*self._sums.values(), *(term for f in self.findings for term in f.examples)]
-        self._used = set().union(*(term.columns() for term in terms))
+        self._used = columns_of(terms)
         self.cells = audit_cells.cells(task, segments, ids, self._used)
 
     def marked(self, cells: Step) -> Step:

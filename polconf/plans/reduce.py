@@ -16,6 +16,7 @@ from polconf.terms import (
     Term,
     coalesce,
     col,
+    columns_of,
     largest,
     total,
     when,
@@ -46,7 +47,7 @@ def reduce_rows(
     cell_columns = task.cell_columns if cell_columns is None else cell_columns
     flags = {check.column: when(check.failed, 1, 0) for check in (*task.checks, *checks)}
     terms = (*aggregates.values(), *flags.values(), *by.values(), *(whole or {}).values())
-    used = set().union(*(term.columns() for term in terms))
+    used = columns_of(terms)
     cell_columns = [name for name in cell_columns if name in used]
     split = Split(cell_columns)
     over_cells = {name: split(term) for name, term in aggregates.items()}

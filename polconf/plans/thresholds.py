@@ -17,7 +17,7 @@ from polconf.plans.curves import class_totals, sweep
 from polconf.plans.plan import Plan, double
 from polconf.plans.reduce import flag_columns, pad, reduce_rows, size_faults
 from polconf.plans.segments import Segments
-from polconf.steps import Filter, Join, Select, Step, Top, Union, Values, derive, keep, with_matches
+from polconf.steps import Filter, Join, Select, Top, Union, Values, derive, keep, with_matches
 from polconf.terms import Term, all_of, call, col, count, lit, running, unsigned_zero
 
 MOST_THRESHOLDS = 10_001

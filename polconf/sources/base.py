@@ -15,6 +15,10 @@ if TYPE_CHECKING:
     import duckdb
 
 
+# Up to here, preparing for a large job takes longer than the job.
+FEW_ROWS = 100_000
+
+
 class Reading(TypedDict, total=False):
     """How to read files. Each is needed only where a file is ambiguous, and the error says so."""
 
@@ -55,6 +59,14 @@ class Source(ABC):
     @abstractmethod
     def frame(self, names: Sequence[str]) -> pl.LazyFrame:
         """These columns, for Polars."""
+
+    def is_small(self, names: Sequence[str]) -> bool:
+        """Whether the rows are known to be few. Finding out costs next to nothing."""
+        return self.is_quick_to_count and _height(self.frame(names)) <= FEW_ROWS
+
+    @property
+    def is_quick_to_count(self) -> bool:
+        return self.resident
 
     def table_sql(self, dialect: Dialect, names: Sequence[str], registered_as: str) -> str:
         """What follows FROM. A source that SQL cannot name is read as the table `registered_as`."""
@@ -107,6 +119,10 @@ class Source(ABC):
                 f"The columns {listing(twins)} differ only by case, which SQL cannot tell apart. "
                 "Rename one, or use the Polars engine."
             )
+
+
+def _height(frame: pl.LazyFrame) -> int:
+    return int(frame.select(pl.len()).collect(engine="in-memory").item())
 
 
 def by_name(name: str) -> pl.Expr:

@@ -15,6 +15,7 @@ from sklearn import metrics as sk
 import polconf as pcf
 from polconf.backends.polars import runs, scored, sorting
 from polconf.engines import on_duckdb, on_polars
+from polconf.sources import base
 from tests.core import stress
 from tests.core.values import near
 
@@ -29,7 +30,7 @@ SHAPES = {
 
 @pytest.fixture
 def all_is_large(monkeypatch):
-    monkeypatch.setattr(on_polars, "_FEW_ROWS", -1)
+    monkeypatch.setattr(base, "FEW_ROWS", -1)
     monkeypatch.setattr(scored, "_FEW_ROWS", -1)
     monkeypatch.setattr(scored, "_BATCH_ROWS", 7)
     monkeypatch.setattr(runs, "_TASK_ROWS", 5)
@@ -94,6 +95,7 @@ def test_past_the_memory_limit(engine, spill_folder, monkeypatch, weight, shape)
         return False
 
     monkeypatch.setattr(scored, "_FEW_ROWS", 0)
+    monkeypatch.setattr(base, "FEW_ROWS", 0)
     for module in (on_polars, on_duckdb):
         monkeypatch.setattr(module, "fits", nothing_fits)
     for ask, rows in zip(asks, expected, strict=True):

@@ -25,7 +25,7 @@ class Classes:
     def _sort(self, by: str) -> None:
         _both(lambda runs: runs.sort(by), self.pos, self.neg)
 
-    def rank_fields(self, used: set[str]) -> pl.DataFrame:
+    def rank_fields(self, used: frozenset[str]) -> pl.DataFrame:
         """A row for each positive, with its `segment` and the `used` fields of `steps.Rank`."""
         self._sort("score")
         pos = self.pos

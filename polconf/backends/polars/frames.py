@@ -25,21 +25,19 @@ def to_frame(
     """Steps that sort run at once. For `wide`, see `lower`."""
     uses = Counter(source for step in root.walk() for source in step.inputs)
 
-    def exprs(columns: Mapping[str, Term]) -> dict[str, pl.Expr]:
-        return {name: _lowered(term, wide) for name, term in columns.items()}
+    def exprs(columns: Mapping[str, Term]) -> list[pl.Expr]:
+        return [_lowered(name, term, wide) for name, term in columns.items()]
 
-    def select(frame: pl.LazyFrame, columns: Mapping[str, Term]) -> pl.LazyFrame:
-        # with_columns keeps the number of rows even when every term is a constant.
-        changed = {name: term for name, term in columns.items() if term != col(name)}
-        return frame.with_columns(**exprs(changed)).select(list(columns))
+    def select(rows: pl.LazyFrame, columns: Mapping[str, Term]) -> pl.LazyFrame:
+        if any(term.op == "col" for term in columns.values()):
+            return rows.select(exprs(columns))
+        # This keeps the number of rows even when every term is a constant.
+        return rows.with_columns(exprs(columns)).select(list(columns))
 
     @cache
     def frame(step: Step) -> pl.LazyFrame:
         built = build(step)
-        return built.cache() if uses[step] > 1 and is_reduced(step) else built
-
-    def is_reduced(step: Step) -> bool:
-        return any(isinstance(part, steps.Aggregate | steps.Scored) for part in step.walk())
+        return built.cache() if uses[step] > 1 and step.is_reduced else built
 
     def build(step: Step) -> pl.LazyFrame:
         match step:
@@ -53,9 +51,9 @@ def to_frame(
                 return frame(step.input).filter(lower(step.condition))
             case steps.Aggregate(keys=[]):
                 tests, columns = _hoist_tests(step.columns)
-                return frame(step.input).with_columns(**exprs(tests)).select(**exprs(columns))
+                return frame(step.input).with_columns(exprs(tests)).select(exprs(columns))
             case steps.Aggregate():
-                return frame(step.input).group_by(step.keys).agg(**exprs(step.columns))
+                return frame(step.input).group_by(step.keys).agg(exprs(step.columns))
             case steps.Stack():
                 rows = frame(step.input).cache()
                 parts = [select(rows, variant) for variant in step.variants]
@@ -83,10 +81,10 @@ def to_frame(
     return frame(root)
 
 
-@lru_cache(maxsize=512)
-def _lowered(term: Term, wide: bool) -> pl.Expr:
+@lru_cache(maxsize=2048)
+def _lowered(name: str, term: Term, wide: bool) -> pl.Expr:
     """On a small table, building the expressions takes longer than running them."""
-    return lower(term, wide=wide)
+    return lower(term, wide=wide).alias(name)
 
 
 def _hoist_tests(columns: Mapping[str, Term]) -> tuple[dict[str, Term], dict[str, Term]]:

@@ -11,7 +11,7 @@ from collections.abc import Callable, Mapping
 import polars as pl
 
 from polconf.backends.polars.expressions import Columns, let, lower, struct
-from polconf.terms import Term
+from polconf.terms import Term, columns_of
 
 _PLACES = {
     "tp": ("pos", "right"),
@@ -45,7 +45,7 @@ def over_positives(
     classes: Mapping[str, pl.Expr], terms: Mapping[str, Term], *, weighted: bool
 ) -> pl.Expr:
     """A struct of aggregates over the fields of `steps.Rank`."""
-    used = set().union(*(term.columns() for term in terms.values()))
+    used = columns_of(terms.values())
 
     def aggregate(field: Columns) -> pl.Expr:
         def column(name: str) -> pl.Expr:

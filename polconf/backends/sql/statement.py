@@ -65,8 +65,7 @@ def to_sql(
         return _body(step, dialect, name)
 
     def keyword(step: Step) -> str:
-        reduced = any(isinstance(part, steps.Aggregate) for part in step.walk())
-        return dialect.template("shared") if uses[step] > 1 and not reduced else "AS"
+        return dialect.template("shared") if uses[step] > 1 and not step.is_reduced else "AS"
 
     ctes = ",\n".join(
         f"{names[step]} {keyword(step)} (\n{_indent(body(step))}\n)"

@@ -77,7 +77,7 @@ def _sums(step: Scored, mass: Term, keys: Sequence[str], score: Term = SCORE) ->
 
 
 def rank(step: Rank, with_band: Callable[[Step], Step] | None = None) -> Step:
-    """`with_band` adds a column `band` that rises with the score, so that bands are sorted apart."""
+    """`with_band` adds a column `band` that rises with the score. Each band is sorted apart."""
     keys, place_rows = step.keys, _by_sums if step.weighted else _by_ranks
     if with_band is not None:
         bands = _Numbered(step, with_band(step.input), [*keys, "band"])
