@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
-from polconf.terms import AGGREGATES, Term, all_of, call, col, count
+from polconf.terms import AGGREGATES, Term, all_of, call, col, count, total
 
 
 class Split:
@@ -34,7 +34,10 @@ class Split:
         early = all_of(part for part in conditions if not self._on_cells(part))
         late = all_of(part for part in conditions if self._on_cells(part))
         name = self._names.setdefault(call(term.op, *value, early), f"part_{len(self._names)}")
-        return call("sum" if term.op == "count" else term.op, col(name), late)
+        if term.op == "count":
+            # Some engines widen a sum of integers to a type that is slow to work with.
+            return total(col(name), late).cast("int")
+        return call(term.op, col(name), late)
 
 
 def _conjuncts(condition: Term) -> Iterator[Term]:

@@ -63,6 +63,16 @@ def require_whole(name: str, value: object, low: int, high: int) -> None:
         raise UsageError(f"{name} must be a whole number from {low:,} to {high:,}, not {value!r}.")
 
 
+def pass_on_interrupt(error: BaseException) -> None:
+    """Raises Ctrl-C as itself, where an engine has wrapped it in an error of its own."""
+    if (
+        isinstance(error.__cause__, KeyboardInterrupt)
+        or type(error).__name__ == "InterruptException"
+        or str(error).endswith(("Query interrupted", "KeyboardInterrupt"))
+    ):
+        raise KeyboardInterrupt from None
+
+
 def first_line(error: BaseException) -> str:
     """An engine's complaint without its plan dump or echoed query."""
     # Py4J's own first line says only which Java method it called.

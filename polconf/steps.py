@@ -56,6 +56,10 @@ class Step:
         """Whether rows have been grouped or sorted on the way here, so that reuse saves work."""
         return any(isinstance(step, Aggregate | Scored) for step in self.walk())
 
+    @property
+    def sorts(self) -> bool:
+        return any(isinstance(step, Scored) for step in self.walk())
+
     def rewrite(self, rule: Callable[[Step], Step]) -> Step:
         """A copy in which the rule has replaced each step, inputs first."""
         copies: dict[Step, Step] = {}

@@ -40,7 +40,7 @@ def audit_plan(task: Any, by: By, id: Any, wanted: Collection[str] | None = None
         if isinstance(source, LateLabels)
         else source.tolerant()
     )
-    task = type(task)(tolerant, **task.settings)
+    task = task.of(tolerant)
     return AuditPlan(task, Segments(tolerant, by), id_columns(id), wanted)
 
 

@@ -116,9 +116,10 @@ class Monitoring:
                     f"{type(self).__name__}. Describe both alike, or pass the baseline's source."
                 )
             return baseline
-        source, settings = open_source(baseline), dict(self.task.settings)
-        if settings["truth"] is not None and not source.has(settings["truth"]):
-            settings["truth"] = None
+        source, truth = open_source(baseline), self.task.settings["truth"]
+        task = self.task.of(
+            source, truth=truth if truth is not None and source.has(truth) else None
+        )
         local = source.database is None and not isinstance(self.engine, DatabaseEngine)
         engine = self.engine if local else choose_engine(None, source, None)
-        return type(self)(type(self.task)(source, **settings), engine)  # type: ignore[call-arg]
+        return type(self)(task, engine)  # type: ignore[call-arg]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from functools import cache
 
+from polconf.backends import duckdb
 from polconf.errors import UsageError
 
 _UNITS = {
@@ -38,8 +39,6 @@ def fits(size: float, limit: int | None) -> bool:
 @cache
 def default_limit() -> int:
     """Half of what DuckDB would take, which is 80% of the machine's or the container's memory."""
-    import duckdb
-
-    with duckdb.connect() as connection:
+    with duckdb.shared() as connection:
         (setting,) = connection.sql("SELECT current_setting('memory_limit')").fetchall()[0]
     return parse_size(setting) // 2

@@ -12,7 +12,7 @@ from polconf.engines.base import Engine, columns_read, failure, is_small, source
 from polconf.engines.limits import fits
 from polconf.engines.on_duckdb import DuckDBEngine
 from polconf.sources.base import read_as
-from polconf.steps import Scan, Scored, Step
+from polconf.steps import Scan, Step
 
 # How Polars says that a group has over 2^32 rows, which its usual build cannot count.
 _COUNT_OVERFLOW = ("maximum length reached", "`u128` to `u32`")
@@ -25,8 +25,7 @@ class PolarsEngine(Engine):
         self.memory_limit = memory_limit
 
     def native(self, step: Step) -> pl.LazyFrame | None:
-        sorts = any(isinstance(part, Scored) for part in step.walk())
-        return None if sorts else self._plan(step)
+        return None if step.sorts else self._plan(step)
 
     def run(self, step: Step, order: Sequence[str] = ()) -> pl.DataFrame:
         try:

@@ -69,7 +69,7 @@ class BinaryTask(Task):
                 "pred= and threshold= would each decide the predictions. "
                 "Drop threshold=, or drop pred= and give score=."
             )
-        super().__init__(source, weight, count)
+        super().__init__(source, {"truth": truth, "pred": pred, "score": score}, weight, count)
         self.settings |= {"score": score, "threshold": threshold}
         self.settings |= {"positive": positive, "higher_is": higher_is}
         self.has_pred, self.has_score = pred is not None, score is not None
@@ -154,10 +154,6 @@ class BinaryTask(Task):
             "tn": ~actual & ~predicted,
         }
         return {name: self.mass(cell & self.intact) for name, cell in cells.items()}
-
-    @property
-    def cell_columns(self) -> list[str]:
-        return [name for name in ("truth", "pred", "flagged", "intact") if name in self.definitions]
 
     @property
     def has_plain_labels(self) -> bool:

@@ -68,7 +68,8 @@ class MulticlassTask(Task):
                 f"scores= maps each of 2 to {MOST_SCORED_CLASSES:,} labels to its column, "
                 "such as {'cat': 'p_cat', 'dog': 'p_dog'}."
             )
-        super().__init__(source, weight, count)
+        scored = {f"score_{i}": column for i, column in enumerate((scores or {}).values())}
+        super().__init__(source, {"truth": truth, "pred": pred} | scored, weight, count)
         named = listed_labels(labels)
         self.settings |= {"scores": scores, "labels": named}
         self.read_labels(truth, pred, named or listed_labels(scores) or [])
@@ -111,10 +112,6 @@ class MulticlassTask(Task):
             "If they are scores, give them as scores=; if they are classes, name them in labels=."
         )
         return [Check("pred", count(fraction) > 0, message, [when(fraction, PRED)])]
-
-    @property
-    def cell_columns(self) -> list[str]:
-        return [name for name in ("truth", "pred", "intact") if name in self.definitions]
 
     @property
     def top_score(self) -> Term:

@@ -47,7 +47,7 @@ class MultilabelTask(Task):
         weight: str | None = None,
         count: str | None = None,
     ) -> None:
-        super().__init__(source, weight, count)
+        super().__init__(source, {"truth": truth, "pred": pred}, weight, count)
         elements = []
         for role, column in (("truth", truth), ("pred", pred)):
             raw = self.read(role, column)
@@ -57,10 +57,6 @@ class MultilabelTask(Task):
         self.settings |= {"truth": truth, "pred": pred, "labels": named}
         self.domain = Domain.of(elements, named or [])
         self.labels = self.domain.order if named is None else self.domain.values(named, "labels=")
-
-    @property
-    def cell_columns(self) -> list[str]:
-        return [name for name in ("truth", "pred", "intact") if name in self.definitions]
 
     def settled(self) -> dict[str, Term]:
         return {}

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from math import inf
 from types import MappingProxyType
-from typing import Any
+from typing import Any, Self
 
 import polars as pl
 
@@ -37,7 +36,7 @@ class Check:
         return f"bad_{self.name}"
 
 
-class Task(ABC):
+class Task:
     """Turns a source's columns into terms over clean rows.
 
     A row has `truth`, and as the task needs `pred`, scores, `mass` (weight times count) and
@@ -50,7 +49,14 @@ class Task(ABC):
     tallies: Mapping[str, Term] = MappingProxyType({})
     """More counts of rows for binary `metrics` to take on its scan and show after `n_missing`."""
 
-    def __init__(self, source: Table, weight: str | None, count: str | None) -> None:
+    def __init__(
+        self, source: Table, roles: Mapping[str, str | None], weight: str | None, count: str | None
+    ) -> None:
+        """`roles` names the task's other columns."""
+        # A text file reads all that it has been told of in one pass, and types labels together.
+        for role, column in {**roles, "count": count, "weight": weight}.items():
+            if column is not None:
+                source.resolve(column, role)
         self.source = source
         self.settings = {"weight": weight, "count": count}
         self.reads: dict[str, str] = {}
@@ -66,6 +72,10 @@ class Task(ABC):
             self._read_weight(weight)
         if isinstance(source, LateLabels):
             self._forbid("id", COPIES, DUPLICATE_MESSAGE)
+
+    def of(self, source: Table, **changes: Any) -> Self:
+        """The same task of another source, or with other settings."""
+        return type(self)(source, **self.settings | changes)
 
     def read(self, role: str, column: str) -> Term:
         self.reads[f"raw_{role}"] = resolved = self.source.resolve(column, role)
@@ -84,9 +94,6 @@ class Task(ABC):
     def read_labels(self, truth: str | None, pred: str | None, named: Sequence[object]) -> None:
         columns = {r: name for r, name in (("truth", truth), ("pred", pred)) if name is not None}
         self.settings |= {"truth": truth, "pred": pred}
-        for role, column in columns.items():
-            # A text file types the two together: a class `other` may be in only one of them.
-            self.source.resolve(column, role)
         raws = {role: self.read(role, column) for role, column in columns.items()}
         self.domain = Domain.of(
             [(name, self.dtypes[role]) for role, name in columns.items()], named
@@ -147,9 +154,9 @@ class Task(ABC):
         self.definitions["mass"] = when(usable, mass)
 
     @property
-    @abstractmethod
     def cell_columns(self) -> list[str]:
         """The columns with few values, by which rows are first grouped."""
+        return [name for name in ("truth", "pred", "flagged", "intact") if name in self.definitions]
 
     @property
     def has_mass(self) -> bool:

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from polconf.backends.polars import sorting
 
 Floats = NDArray[np.float64]
+Places = NDArray[np.intp]
 
 # A share of 0 would make PSI infinite.
 SMALLEST_SHARE = 1e-4
@@ -54,7 +55,7 @@ class Sample:
         running = np.concatenate([[0.0], np.cumsum(mass[sorting.sort_with_order(scores)])])
         return cls(scores, running / running[-1], bins)
 
-    def share(self, places: NDArray[np.intp]) -> Floats:
+    def share(self, places: Places) -> Floats:
         return places / len(self.scores) if self.shares is None else self.shares[places]
 
     def below(self, scores: Floats) -> Floats:
@@ -88,16 +89,16 @@ def of_scores(current: Sample, baseline: Sample) -> tuple[float, float, float]:
 
 
 def _ks(current: Sample, baseline: Sample) -> float:
-    """The gap is widest at or just before one of the current scores."""
-    scores = current.scores
-    if len(scores) > _BLOCK**2:
-        # Both curves rise, so their values at the ends of a block bound the gap inside it.
-        starts = np.arange(0, len(scores), _BLOCK)
-        first, last = scores[starts], scores[np.minimum(starts + _BLOCK, len(scores)) - 1]
-        low, high = current.below(first), current.up_to(last)
-        floor, ceiling = baseline.below(first), baseline.up_to(last)
-        reached = max(np.abs(low - floor).max(), np.abs(high - ceiling).max())
-        open_blocks = np.maximum(high - floor, ceiling - low) >= reached
-        scores = scores[np.repeat(open_blocks, _BLOCK)[: len(scores)]]
-    at = np.abs(current.up_to(scores) - baseline.up_to(scores)).max()
-    return float(max(at, np.abs(current.below(scores) - baseline.below(scores)).max()))
+    """The current share leads most just after one of its scores, and lags most just before."""
+
+    def gaps(first: Places, last: Places) -> Floats:
+        """Both shares rise, so this bounds the gap between two places. At one, it is the gap."""
+        lead = current.share(last + 1) - baseline.up_to(current.scores[first])
+        return np.maximum(lead, baseline.below(current.scores[last]) - current.share(first))
+
+    size = len(current.scores)
+    starts = np.arange(0, size, _BLOCK)
+    bounds = gaps(starts, np.minimum(starts + _BLOCK, size) - 1)
+    open_blocks = bounds >= gaps(starts, starts).max()
+    places = np.flatnonzero(open_blocks.repeat(_BLOCK)[:size])
+    return float(max(gaps(places, places).max(), 0.0))

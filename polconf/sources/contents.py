@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from polconf.errors import PolconfError, SourceError, UsageError, first_line
+from polconf.errors import PolconfError, SourceError, UsageError, first_line, pass_on_interrupt
 
 MOST_UNPACKED_BYTES = 4_000_000_000
 COMPRESSIONS = (".gz", ".bz2", ".zst", ".lz4", ".xz", ".zip")
@@ -28,8 +28,7 @@ def reading(file: str, kind: str) -> Iterator[None]:
     except (PolconfError, MemoryError):
         raise
     except (Exception, pl.exceptions.PanicException) as error:
-        if str(error) == "Query interrupted":
-            raise KeyboardInterrupt from None
+        pass_on_interrupt(error)
         reason = error.strerror if isinstance(error, OSError) and error.strerror else None
         raise SourceError(
             f"{file!r} cannot be read as {kind} ({reason or first_line(error)}). "

@@ -20,6 +20,7 @@ from polconf.sources.contents import is_packed, reading, starts_with, unpacked
 
 HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 Schema = Mapping[str, pl.DataType]
+_Columns = tuple[tuple[str, pl.DataType], ...]
 
 
 def matches(pattern: str) -> list[str]:
@@ -29,7 +30,7 @@ def matches(pattern: str) -> list[str]:
 def partitions(files: Sequence[str]) -> dict[str, dict[str, str | None]]:
     """For each `key=value` folder name, its value for each file."""
     found: dict[str, dict[str, str | None]] = defaultdict(dict)
-    for file in files:
+    for file in (file for file in files if "=" in file):
         for key, value in re.findall(
             r"([^/\\=]+)=([^/\\]*)[/\\]", file.partition("?")[0] if "://" in file else file
         ):
@@ -49,12 +50,16 @@ class TypedFiles(Source):
         """These columns of files that all hold them in these types."""
 
     @cached_property
-    def _schemas(self) -> dict[str, Mapping[str, pl.DataType]]:
-        return {file: self.file_schema(file) for file in self.files}
+    def _layouts(self) -> list[tuple[Schema, list[str]]]:
+        """Each schema, with the files that have it."""
+        found: dict[_Columns, list[str]] = defaultdict(list)
+        for file in self.files:
+            found[*self.file_schema(file).items(),].append(file)
+        return [(dict(columns), files) for columns, files in found.items()]
 
     @cached_property
     def _stored(self) -> dict[str, None]:
-        return dict.fromkeys(name for schema in self._schemas.values() for name in schema)
+        return dict.fromkeys(name for schema, _ in self._layouts for name in schema)
 
     @cached_property
     def _partitions(self) -> dict[str, dict[str, str | None]]:
@@ -68,7 +73,7 @@ class TypedFiles(Source):
     def dtype(self, name: str) -> pl.DataType:
         if name in self._partitions:
             return _partition_type({v for v in self._partitions[name].values() if v is not None})
-        examples = {schema[name]: file for file, schema in self._schemas.items() if name in schema}
+        examples = {schema[name]: files[0] for schema, files in self._layouts if name in schema}
         types = [dtype for dtype in examples if dtype != pl.Null] or [pl.Null()]
         if len(types) == 1:
             return types[0]
@@ -81,8 +86,9 @@ class TypedFiles(Source):
         raise SourceError(f"Column {name!r} is {found}. Write it with one type in every file.")
 
     def culprit(self, names: Sequence[str]) -> str | None:
-        for file, schema in self._schemas.items():
-            if stored := {name: schema[name] for name in names if name in schema}:
+        for schema, files in self._layouts:
+            stored = {name: schema[name] for name in names if name in schema}
+            for file in files if stored else ():
                 try:
                     self.read([file], stored).select(pl.all().hash().max()).collect()
                 except (OSError, pl.exceptions.PolarsError, pl.exceptions.PanicException):
@@ -93,6 +99,8 @@ class TypedFiles(Source):
         self, files: Sequence[str], columns: Schema, names: Sequence[str]
     ) -> pl.LazyFrame:
         """`read`, and the values of these partitions as text."""
+        if not names:
+            return self.read(files, columns)
         alike: dict[tuple[str | None, ...], list[str]] = defaultdict(list)
         for file in files:
             alike[*(self._partitions[name].get(file) for name in names),].append(file)
@@ -108,11 +116,11 @@ class TypedFiles(Source):
         """One scan for each set of files that agree on the types in question."""
         dtypes = {name: self.dtype(name) for name in names}
         folders = [name for name in names if name in self._partitions]
-        alike: dict[tuple[tuple[str, pl.DataType], ...], list[str]] = defaultdict(list)
-        for file, schema in self._schemas.items():
+        alike: dict[_Columns, list[str]] = defaultdict(list)
+        for schema, files in self._layouts:
             # Files with none of the columns are counted by their first.
             known = [(name, schema[name]) for name in names if name in schema]
-            alike[tuple(known or islice(schema.items(), 1))].append(file)
+            alike[tuple(known or islice(schema.items(), 1))] += files
 
         def column(name: str, stored: Schema) -> pl.Expr:
             if name in folders and dtypes[name] == pl.Date:

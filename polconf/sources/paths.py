@@ -5,6 +5,7 @@ from __future__ import annotations
 import glob
 import os
 from collections.abc import Iterator, Sequence
+from functools import cache
 from pathlib import Path
 
 from polconf.errors import SourceError
@@ -25,14 +26,21 @@ _SIGNATURES = {"Parquet": b"PAR1", "Arrow": b"ARROW1"}
 
 
 def open_paths(paths: Sequence[str], options: Reading) -> Source:
-    files: dict[str, str] = {}
+    files: dict[tuple[str, str], str] = {}
     patterns: list[str] = []
+    real_folder = cache(os.path.realpath)
+
+    def real_path(file: str) -> tuple[str, str]:
+        # Resolving each file's folders anew takes half as long as reading its schema.
+        folder, name = os.path.split(os.path.realpath(file) if os.path.islink(file) else file)  # noqa: PTH114
+        return real_folder(folder), name
+
     for path in paths:
         pattern, found = _expand(str(Path(path).expanduser())) if path else (None, [])
         if not found:
             raise SourceError(f"There is no data file at {path!r}. Check the path.")
         # A file that two paths reach is read once.
-        new = {real: file for file in found if (real := os.path.realpath(file)) not in files}
+        new = {real: file for file in found if (real := real_path(file)) not in files}
         files |= new
         whole = pattern is not None and len(new) == len(found)
         patterns += [pattern] if pattern and whole else map(glob.escape, new.values())

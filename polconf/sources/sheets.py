@@ -4,26 +4,25 @@ from __future__ import annotations
 
 import csv
 import glob
-import os
 import re
 import shutil
 import tempfile
 import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from functools import cache
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
+from polconf.backends.duckdb import shared
 from polconf.backends.sql.dialects import DUCKDB
 from polconf.errors import SourceError, UsageError, listing, require_choice, unknown
 from polconf.sources.base import Reading
 from polconf.sources.contents import as_utf8, is_packed, reading, unpacked
 
 MOST_TITLE_ROWS = 100
-# Up to here, all columns are read at once. Of a larger file, only those that are named.
+# Up to here, all columns are read at once. Of a larger file, those named since the last pass.
 _SMALL_FILE = 8_000_000
 
 
@@ -40,6 +39,7 @@ class Sheet(ABC):
         """`top` is the first few rows, among which the header is."""
         self.file, self._top = file, top
         self._header: int | None = None
+        self._found: set[int] = set()
 
     @abstractmethod
     def _read(self, index: int, header: int) -> pl.Series:
@@ -67,6 +67,7 @@ class Sheet(ABC):
                 )
             if places:
                 self._header = row
+                self._found.add(places[0])
                 return places[0]
         return None
 
@@ -86,15 +87,8 @@ class Sheet(ABC):
             return self._read(index, self._header).alias(name)
 
 
-@cache
-def _database(process: int) -> Any:
-    import duckdb
-
-    return duckdb.connect(config={"temp_directory": "", "enable_external_file_cache": False})
-
-
 def _ask(sql: str) -> pl.DataFrame:
-    with _database(os.getpid()).cursor() as connection:
+    with shared() as connection:
         return pl.DataFrame(connection.sql(sql).to_arrow_table())
 
 
@@ -134,7 +128,7 @@ class Delimited(Sheet):
         self.continental, self._escape = separator == ";", "\\" if escape == "\\" else '"'
         self._fields = [f"c{index}" for index in range(len(columns))]
         self._table = self._laid_out(separator, skip, len(columns))
-        self._rows: pl.DataFrame | None = None
+        self._columns: dict[int, pl.Series] = {}
         self._filled: pl.Series | None = None
         super().__init__(file, self._ask(f"FROM {self._table} LIMIT {MOST_TITLE_ROWS + 1}").rows())
 
@@ -187,14 +181,18 @@ class Delimited(Sheet):
         return super().absent(name)
 
     def _read(self, index: int, header: int) -> pl.Series:
-        field, filled = self._fields[index], f"COALESCE({', '.join(self._fields)}) IS NOT NULL"
-        if self._size <= _SMALL_FILE:
-            self._rows = self._ask(f"FROM {self._table}") if self._rows is None else self._rows
-        rows = self._ask(f"SELECT {field} FROM {self._table}") if self._rows is None else self._rows
-        column = rows[field].slice(header + 1)
+        if index not in self._columns:
+            named = range(len(self._fields)) if self._size <= _SMALL_FILE else self._found
+            wanted = sorted({*named, index} - self._columns.keys())
+            fields = ", ".join(self._fields[one] for one in wanted)
+            self._columns |= zip(
+                wanted, self._ask(f"SELECT {fields} FROM {self._table}"), strict=True
+            )
+        column = self._columns[index].slice(header + 1)
         if not column.has_nulls():
             return column
         if self._filled is None:
+            filled = f"COALESCE({', '.join(self._fields)}) IS NOT NULL"
             self._filled = self._ask(f"SELECT {filled} FROM {self._table}").to_series()
         return column.filter(self._filled.slice(header + 1))
 

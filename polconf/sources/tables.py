@@ -13,7 +13,14 @@ from typing import Any, TypeVar
 import polars as pl
 
 from polconf.backends.sql.dialects import DUCKDB, SPARK, Dialect, dialect_named
-from polconf.errors import PolconfError, SourceError, UsageError, first_line, unknown
+from polconf.errors import (
+    PolconfError,
+    SourceError,
+    UsageError,
+    first_line,
+    pass_on_interrupt,
+    unknown,
+)
 from polconf.sources.base import Source
 from polconf.sources.databases import Database, Spark, database_of, relation_schema
 from polconf.sources.sql_types import polars_type
@@ -88,9 +95,7 @@ class Stored(Source):
         except PolconfError:
             raise
         except Exception as error:
-            interrupted = isinstance(error.__cause__, KeyboardInterrupt)
-            if interrupted or type(error).__name__ == "InterruptException":
-                raise KeyboardInterrupt from None
+            pass_on_interrupt(error)
             # Some engines echo the statement on the same line.
             reason = re.split(r"[.:]? [Ii]n scope |: [Ww]hile ", self.redact(first_line(error)))[0]
         assert self.dialect is not None

@@ -21,7 +21,7 @@ cells AS (
 checked_cells AS (
   SELECT
     *,
-    CASE WHEN COALESCE(SUM(CASE WHEN COALESCE(CASE WHEN TYPEOF(s.pred) IN ('FLOAT64', 'NUMERIC', 'BIGNUMERIC') THEN SAFE_CAST(CAST(s.pred AS STRING) AS FLOAT64) END <> FLOOR(CASE WHEN TYPEOF(s.pred) IN ('FLOAT64', 'NUMERIC', 'BIGNUMERIC') THEN SAFE_CAST(CAST(s.pred AS STRING) AS FLOAT64) END), FALSE) THEN s.row_count END) OVER (), 0) > 0 THEN 1 ELSE 0 END AS bad_pred
+    CASE WHEN CAST(COALESCE(SUM(CASE WHEN COALESCE(CASE WHEN TYPEOF(s.pred) IN ('FLOAT64', 'NUMERIC', 'BIGNUMERIC') THEN SAFE_CAST(CAST(s.pred AS STRING) AS FLOAT64) END <> FLOOR(CASE WHEN TYPEOF(s.pred) IN ('FLOAT64', 'NUMERIC', 'BIGNUMERIC') THEN SAFE_CAST(CAST(s.pred AS STRING) AS FLOAT64) END), FALSE) THEN s.row_count END) OVER (), 0) AS INT64) > 0 THEN 1 ELSE 0 END AS bad_pred
   FROM cells AS s
 ),
 counts AS (
@@ -29,8 +29,8 @@ counts AS (
     s.segment_1 AS segment_1,
     s.truth AS truth,
     s.pred AS pred,
-    s.row_count AS n,
-    CAST(s.row_count AS FLOAT64) AS mass,
+    CAST(s.row_count AS INT64) AS n,
+    CAST(CAST(s.row_count AS INT64) AS FLOAT64) AS mass,
     s.bad_pred AS bad_pred
   FROM checked_cells AS s
 ),

@@ -29,19 +29,19 @@ typed_cells AS (
 checked_cells AS (
   SELECT
     *,
-    CASE WHEN COALESCE(SUM(CASE WHEN COALESCE(s.pred <> FLOOR(s.pred), FALSE) THEN s.row_count END) OVER (), 0) > 0 THEN 1 ELSE 0 END AS bad_pred,
-    CASE WHEN COALESCE(SUM(CASE WHEN NOT (s.truth IN (0e0, 1e0)) OR NOT (s.pred IN (0e0, 1e0)) THEN s.row_count END) OVER (), 0) > 0 AND COALESCE(SUM(CASE WHEN NOT (s.truth IN ((-1e0), 1e0)) OR NOT (s.pred IN ((-1e0), 1e0)) THEN s.row_count END) OVER (), 0) > 0 THEN 1 ELSE 0 END AS bad_labels
+    CASE WHEN CAST(COALESCE(SUM(CASE WHEN COALESCE(s.pred <> FLOOR(s.pred), FALSE) THEN s.row_count END) OVER (), 0) AS INT64) > 0 THEN 1 ELSE 0 END AS bad_pred,
+    CASE WHEN CAST(COALESCE(SUM(CASE WHEN NOT (s.truth IN (0e0, 1e0)) OR NOT (s.pred IN (0e0, 1e0)) THEN s.row_count END) OVER (), 0) AS INT64) > 0 AND CAST(COALESCE(SUM(CASE WHEN NOT (s.truth IN ((-1e0), 1e0)) OR NOT (s.pred IN ((-1e0), 1e0)) THEN s.row_count END) OVER (), 0) AS INT64) > 0 THEN 1 ELSE 0 END AS bad_labels
   FROM typed_cells AS s
 ),
 counts AS (
   SELECT
     s.segment_1 AS segment_1,
-    COALESCE(SUM(CASE WHEN s.truth IS NOT NULL AND s.pred IS NOT NULL THEN s.row_count END), 0) AS n,
-    COALESCE(SUM(CASE WHEN NOT (s.truth IS NOT NULL AND s.pred IS NOT NULL) THEN s.row_count END), 0) AS n_missing,
-    CAST(COALESCE(SUM(CASE WHEN s.truth = 1e0 AND s.pred = 1e0 THEN s.row_count END), 0) AS FLOAT64) AS tp,
-    CAST(COALESCE(SUM(CASE WHEN NOT (s.truth = 1e0) AND s.pred = 1e0 THEN s.row_count END), 0) AS FLOAT64) AS fp,
-    CAST(COALESCE(SUM(CASE WHEN s.truth = 1e0 AND NOT (s.pred = 1e0) THEN s.row_count END), 0) AS FLOAT64) AS fn,
-    CAST(COALESCE(SUM(CASE WHEN NOT (s.truth = 1e0) AND NOT (s.pred = 1e0) THEN s.row_count END), 0) AS FLOAT64) AS tn,
+    CAST(COALESCE(SUM(CASE WHEN s.truth IS NOT NULL AND s.pred IS NOT NULL THEN s.row_count END), 0) AS INT64) AS n,
+    CAST(COALESCE(SUM(CASE WHEN NOT (s.truth IS NOT NULL AND s.pred IS NOT NULL) THEN s.row_count END), 0) AS INT64) AS n_missing,
+    CAST(CAST(COALESCE(SUM(CASE WHEN s.truth = 1e0 AND s.pred = 1e0 THEN s.row_count END), 0) AS INT64) AS FLOAT64) AS tp,
+    CAST(CAST(COALESCE(SUM(CASE WHEN NOT (s.truth = 1e0) AND s.pred = 1e0 THEN s.row_count END), 0) AS INT64) AS FLOAT64) AS fp,
+    CAST(CAST(COALESCE(SUM(CASE WHEN s.truth = 1e0 AND NOT (s.pred = 1e0) THEN s.row_count END), 0) AS INT64) AS FLOAT64) AS fn,
+    CAST(CAST(COALESCE(SUM(CASE WHEN NOT (s.truth = 1e0) AND NOT (s.pred = 1e0) THEN s.row_count END), 0) AS INT64) AS FLOAT64) AS tn,
     MAX(s.bad_pred) AS bad_pred,
     MAX(s.bad_labels) AS bad_labels
   FROM checked_cells AS s

@@ -21,7 +21,7 @@ cells AS (
 checked_cells AS (
   SELECT
     *,
-    CASE WHEN COALESCE(SUM(CASE WHEN COALESCE(CASE WHEN TYPEOF(s.pred) IN ('FLOAT64', 'NUMERIC', 'BIGNUMERIC') THEN SAFE_CAST(CAST(s.pred AS STRING) AS FLOAT64) END <> FLOOR(CASE WHEN TYPEOF(s.pred) IN ('FLOAT64', 'NUMERIC', 'BIGNUMERIC') THEN SAFE_CAST(CAST(s.pred AS STRING) AS FLOAT64) END), FALSE) THEN s.row_count END) OVER (), 0) > 0 THEN 1 ELSE 0 END AS bad_pred
+    CASE WHEN CAST(COALESCE(SUM(CASE WHEN COALESCE(CASE WHEN TYPEOF(s.pred) IN ('FLOAT64', 'NUMERIC', 'BIGNUMERIC') THEN SAFE_CAST(CAST(s.pred AS STRING) AS FLOAT64) END <> FLOOR(CASE WHEN TYPEOF(s.pred) IN ('FLOAT64', 'NUMERIC', 'BIGNUMERIC') THEN SAFE_CAST(CAST(s.pred AS STRING) AS FLOAT64) END), FALSE) THEN s.row_count END) OVER (), 0) AS INT64) > 0 THEN 1 ELSE 0 END AS bad_pred
   FROM cells AS s
 ),
 counts AS (
@@ -29,9 +29,9 @@ counts AS (
     s.segment_1 AS segment_1,
     s.truth AS truth,
     s.pred AS pred,
-    CASE WHEN s.truth IS NOT NULL AND s.pred IS NOT NULL THEN s.row_count ELSE 0 END AS n,
-    CASE WHEN NOT (s.truth IS NOT NULL AND s.pred IS NOT NULL) THEN s.row_count ELSE 0 END AS n_missing,
-    CAST(CASE WHEN s.truth IS NOT NULL AND s.pred IS NOT NULL THEN s.row_count ELSE 0 END AS FLOAT64) AS mass,
+    CAST(CASE WHEN s.truth IS NOT NULL AND s.pred IS NOT NULL THEN s.row_count ELSE 0 END AS INT64) AS n,
+    CAST(CASE WHEN NOT (s.truth IS NOT NULL AND s.pred IS NOT NULL) THEN s.row_count ELSE 0 END AS INT64) AS n_missing,
+    CAST(CAST(CASE WHEN s.truth IS NOT NULL AND s.pred IS NOT NULL THEN s.row_count ELSE 0 END AS INT64) AS FLOAT64) AS mass,
     s.bad_pred AS bad_pred
   FROM checked_cells AS s
 ),

@@ -36,14 +36,14 @@ typed_cells AS (
 checked_cells AS (
   SELECT
     *,
-    CASE WHEN COALESCE((SUM(CASE WHEN NOT (s.truth IN (0e0, 1e0)) THEN s.row_count END) OVER () - 0), 0) > 0 AND COALESCE((SUM(CASE WHEN NOT (s.truth IN ((-1e0), 1e0)) THEN s.row_count END) OVER () - 0), 0) > 0 THEN 1 ELSE 0 END AS bad_labels
+    CASE WHEN CAST(COALESCE((SUM(CASE WHEN NOT (s.truth IN (0e0, 1e0)) THEN s.row_count END) OVER () - 0), 0) AS Nullable(Int64)) > 0 AND CAST(COALESCE((SUM(CASE WHEN NOT (s.truth IN ((-1e0), 1e0)) THEN s.row_count END) OVER () - 0), 0) AS Nullable(Int64)) > 0 THEN 1 ELSE 0 END AS bad_labels
   FROM typed_cells AS s
 ),
 counts AS (
   SELECT
     s.segment_1 AS segment_1,
-    COALESCE((SUM(CASE WHEN s.truth IS NOT NULL AND s.intact THEN s.row_count END) - 0), 0) AS n,
-    COALESCE((SUM(CASE WHEN NOT (s.truth IS NOT NULL AND s.intact) THEN s.row_count END) - 0), 0) AS n_missing,
+    CAST(COALESCE((SUM(CASE WHEN s.truth IS NOT NULL AND s.intact THEN s.row_count END) - 0), 0) AS Nullable(Int64)) AS n,
+    CAST(COALESCE((SUM(CASE WHEN NOT (s.truth IS NOT NULL AND s.intact) THEN s.row_count END) - 0), 0) AS Nullable(Int64)) AS n_missing,
     MAX(toNullable(s.bad_labels)) AS bad_labels
   FROM checked_cells AS s
   GROUP BY s.segment_1
@@ -61,8 +61,8 @@ distinct_scores AS (
   SELECT
     s.segment_1 AS segment_1,
     s.score AS score,
-    COALESCE((SUM(CASE WHEN s.actual THEN 1 ELSE 0 END) - 0), 0) AS pos,
-    COALESCE((SUM(CASE WHEN s.actual THEN 0 ELSE 1 END) - 0), 0) AS neg
+    CAST(toInt64(COUNT(CASE WHEN s.actual THEN 1 END)) AS Nullable(Float64)) AS pos,
+    CAST(toInt64(COUNT(CASE WHEN NOT s.actual THEN 1 END)) AS Nullable(Float64)) AS neg
   FROM scored_rows AS s
   GROUP BY s.segment_1, s.score
 ),
@@ -71,10 +71,10 @@ placed AS (
     *,
     CAST(s.pos AS Nullable(Float64)) AS mass,
     CAST(COALESCE((SUM(s.pos) OVER (PARTITION BY s.segment_1 ORDER BY s.score DESC NULLS LAST ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW) - 0), 0) AS Nullable(Float64)) AS tp,
-    CAST(COALESCE((SUM(s.pos) OVER (PARTITION BY s.segment_1 ORDER BY s.score DESC NULLS LAST ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING) - 0), 0) AS Nullable(Float64)) AS tp_above,
+    CAST(COALESCE((SUM(s.pos) OVER (PARTITION BY s.segment_1 ORDER BY s.score DESC NULLS LAST ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW) - 0), 0) - s.pos AS Nullable(Float64)) AS tp_above,
     CAST(COALESCE((SUM(s.pos) OVER (PARTITION BY s.segment_1) - 0), 0) AS Nullable(Float64)) AS positives,
     CAST(COALESCE((SUM(s.neg) OVER (PARTITION BY s.segment_1 ORDER BY s.score DESC NULLS LAST ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW) - 0), 0) AS Nullable(Float64)) AS fp,
-    CAST(COALESCE((SUM(s.neg) OVER (PARTITION BY s.segment_1 ORDER BY s.score DESC NULLS LAST ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING) - 0), 0) AS Nullable(Float64)) AS fp_above,
+    CAST(COALESCE((SUM(s.neg) OVER (PARTITION BY s.segment_1 ORDER BY s.score DESC NULLS LAST ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW) - 0), 0) - s.neg AS Nullable(Float64)) AS fp_above,
     CAST(COALESCE((SUM(s.neg) OVER (PARTITION BY s.segment_1) - 0), 0) AS Nullable(Float64)) AS negatives
   FROM distinct_scores AS s
 ),

@@ -25,7 +25,7 @@ cells AS (
 checked_cells AS (
   SELECT
     *,
-    CASE WHEN COALESCE((SUM(CASE WHEN COALESCE(CASE WHEN match(toTypeName(s.pred), '^[^\']*(Float|Decimal)') THEN toFloat64OrNull(toString(s.pred)) END <> FLOOR(CASE WHEN match(toTypeName(s.pred), '^[^\']*(Float|Decimal)') THEN toFloat64OrNull(toString(s.pred)) END), FALSE) THEN s.row_count END) OVER () - 0), 0) > 0 THEN 1 ELSE 0 END AS bad_pred
+    CASE WHEN CAST(COALESCE((SUM(CASE WHEN COALESCE(CASE WHEN match(toTypeName(s.pred), '^[^\']*(Float|Decimal)') THEN toFloat64OrNull(toString(s.pred)) END <> FLOOR(CASE WHEN match(toTypeName(s.pred), '^[^\']*(Float|Decimal)') THEN toFloat64OrNull(toString(s.pred)) END), FALSE) THEN s.row_count END) OVER () - 0), 0) AS Nullable(Int64)) > 0 THEN 1 ELSE 0 END AS bad_pred
   FROM cells AS s
 ),
 counts AS (
@@ -33,9 +33,9 @@ counts AS (
     s.segment_1 AS segment_1,
     s.truth AS truth,
     s.pred AS pred,
-    CASE WHEN s.truth IS NOT NULL AND s.pred IS NOT NULL THEN s.row_count ELSE 0 END AS n,
-    CASE WHEN NOT (s.truth IS NOT NULL AND s.pred IS NOT NULL) THEN s.row_count ELSE 0 END AS n_missing,
-    CAST(CASE WHEN s.truth IS NOT NULL AND s.pred IS NOT NULL THEN s.row_count ELSE 0 END AS Nullable(Float64)) AS mass,
+    CAST(CASE WHEN s.truth IS NOT NULL AND s.pred IS NOT NULL THEN s.row_count ELSE 0 END AS Nullable(Int64)) AS n,
+    CAST(CASE WHEN NOT (s.truth IS NOT NULL AND s.pred IS NOT NULL) THEN s.row_count ELSE 0 END AS Nullable(Int64)) AS n_missing,
+    CAST(CAST(CASE WHEN s.truth IS NOT NULL AND s.pred IS NOT NULL THEN s.row_count ELSE 0 END AS Nullable(Int64)) AS Nullable(Float64)) AS mass,
     s.bad_pred AS bad_pred
   FROM checked_cells AS s
 ),

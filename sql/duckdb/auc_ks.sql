@@ -28,14 +28,14 @@ typed_cells AS (
 checked_cells AS (
   SELECT
     *,
-    CASE WHEN COALESCE(SUM(CASE WHEN NOT (truth IN (0e0, 1e0)) THEN row_count END) OVER (), 0) > 0 AND COALESCE(SUM(CASE WHEN NOT (truth IN ((-1e0), 1e0)) THEN row_count END) OVER (), 0) > 0 THEN 1 ELSE 0 END AS bad_labels
+    CASE WHEN CAST(COALESCE(SUM(CASE WHEN NOT (truth IN (0e0, 1e0)) THEN row_count END) OVER (), 0) AS BIGINT) > 0 AND CAST(COALESCE(SUM(CASE WHEN NOT (truth IN ((-1e0), 1e0)) THEN row_count END) OVER (), 0) AS BIGINT) > 0 THEN 1 ELSE 0 END AS bad_labels
   FROM typed_cells
 ),
 counts AS (
   SELECT
     segment_1,
-    COALESCE(SUM(CASE WHEN truth IS NOT NULL AND intact THEN row_count END), 0) AS n,
-    COALESCE(SUM(CASE WHEN NOT (truth IS NOT NULL AND intact) THEN row_count END), 0) AS n_missing,
+    CAST(COALESCE(SUM(CASE WHEN truth IS NOT NULL AND intact THEN row_count END), 0) AS BIGINT) AS n,
+    CAST(COALESCE(SUM(CASE WHEN NOT (truth IS NOT NULL AND intact) THEN row_count END), 0) AS BIGINT) AS n_missing,
     MAX(bad_labels) AS bad_labels
   FROM checked_cells
   GROUP BY segment_1
@@ -52,8 +52,8 @@ scored_rows AS NOT MATERIALIZED (
 class_totals AS (
   SELECT
     segment_1,
-    COALESCE(SUM(CASE WHEN actual THEN 1 ELSE 0 END), 0) AS positives,
-    COALESCE(SUM(CASE WHEN actual THEN 0 ELSE 1 END), 0) AS negatives
+    CAST(COUNT(CASE WHEN actual THEN 1 END) AS DOUBLE) AS positives,
+    CAST(COUNT(CASE WHEN NOT actual THEN 1 END) AS DOUBLE) AS negatives
   FROM scored_rows
   GROUP BY segment_1
 ),
@@ -107,17 +107,14 @@ placed AS (
     CAST(seen_above - hits_above AS DOUBLE) AS fp_above
   FROM among_positives
 ),
-segment_totals AS (
-  SELECT
-    segment_id,
-    CAST(positives AS DOUBLE) AS positives,
-    CAST(negatives AS DOUBLE) AS negatives
+segment_columns AS (
+  SELECT segment_id, positives, negatives
   FROM segments
 ),
-with_totals AS (
+with_segments AS (
   SELECT l.*, r.positives, r.negatives
   FROM placed AS l
-  INNER JOIN segment_totals AS r ON l.segment_id IS NOT DISTINCT FROM r.segment_id
+  INNER JOIN segment_columns AS r ON l.segment_id = r.segment_id
 ),
 rank_sums AS (
   SELECT
@@ -127,7 +124,7 @@ rank_sums AS (
     MAX(negatives) AS part_3,
     MAX(tp / NULLIF(positives, 0) - fp / NULLIF(negatives, 0)) AS part_4,
     MAX(-(tp_above / NULLIF(positives, 0) - fp_above / NULLIF(negatives, 0))) AS part_5
-  FROM with_totals
+  FROM with_segments
   GROUP BY segment_id
 ),
 ranked AS (
@@ -137,25 +134,29 @@ ranked AS (
     CASE WHEN CASE WHEN part_4 >= part_5 THEN part_4 WHEN part_4 < part_5 THEN part_5 END < 0e0 THEN 0e0 WHEN CASE WHEN part_4 >= part_5 THEN part_4 WHEN part_4 < part_5 THEN part_5 END > 1e0 THEN 1e0 ELSE CASE WHEN part_4 >= part_5 THEN part_4 WHEN part_4 < part_5 THEN part_5 END END AS value_ks
   FROM rank_sums
 ),
-joined AS (
+segment_columns_2 AS (
+  SELECT segment_id, segment_1
+  FROM segments
+),
+with_segments_2 AS (
   SELECT l.*, r.segment_1
   FROM ranked AS l
-  INNER JOIN segment_ids AS r ON l.segment_id IS NOT DISTINCT FROM r.segment_id
+  INNER JOIN segment_columns_2 AS r ON l.segment_id = r.segment_id
 ),
-ranked_segments AS (
+derived AS (
   SELECT segment_1, value_roc_auc, value_ks
-  FROM joined
+  FROM with_segments_2
 ),
-joined_2 AS (
+joined AS (
   SELECT l.*, r.value_roc_auc, r.value_ks
   FROM counts AS l
-  LEFT JOIN ranked_segments AS r ON l.segment_1 IS NOT DISTINCT FROM r.segment_1
+  LEFT JOIN derived AS r ON l.segment_1 IS NOT DISTINCT FROM r.segment_1
 )
 SELECT
-  joined_2.segment_1 AS "segment",
-  CASE WHEN joined_2.bad_labels = 0 THEN CAST(joined_2.n AS BIGINT) END AS "n",
-  CASE WHEN joined_2.bad_labels = 0 THEN CAST(joined_2.n_missing AS BIGINT) END AS "n_missing",
-  CASE WHEN joined_2.bad_labels = 0 THEN joined_2.value_roc_auc END AS "roc_auc",
-  CASE WHEN joined_2.bad_labels = 0 THEN joined_2.value_ks END AS "ks"
-FROM joined_2
-ORDER BY joined_2.segment_1 NULLS LAST;
+  joined.segment_1 AS "segment",
+  CASE WHEN joined.bad_labels = 0 THEN CAST(joined.n AS BIGINT) END AS "n",
+  CASE WHEN joined.bad_labels = 0 THEN CAST(joined.n_missing AS BIGINT) END AS "n_missing",
+  CASE WHEN joined.bad_labels = 0 THEN joined.value_roc_auc END AS "roc_auc",
+  CASE WHEN joined.bad_labels = 0 THEN joined.value_ks END AS "ks"
+FROM joined
+ORDER BY joined.segment_1 NULLS LAST;

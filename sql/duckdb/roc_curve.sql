@@ -28,16 +28,16 @@ typed_cells AS (
 checked_cells AS (
   SELECT
     *,
-    CASE WHEN COALESCE(SUM(CASE WHEN NOT (truth IN (0e0, 1e0)) THEN row_count END) OVER (), 0) > 0 AND COALESCE(SUM(CASE WHEN NOT (truth IN ((-1e0), 1e0)) THEN row_count END) OVER (), 0) > 0 THEN 1 ELSE 0 END AS bad_labels
+    CASE WHEN CAST(COALESCE(SUM(CASE WHEN NOT (truth IN (0e0, 1e0)) THEN row_count END) OVER (), 0) AS BIGINT) > 0 AND CAST(COALESCE(SUM(CASE WHEN NOT (truth IN ((-1e0), 1e0)) THEN row_count END) OVER (), 0) AS BIGINT) > 0 THEN 1 ELSE 0 END AS bad_labels
   FROM typed_cells
 ),
 counts AS (
   SELECT
     segment_1,
-    COALESCE(SUM(CASE WHEN truth IS NOT NULL AND intact THEN row_count END), 0) AS n,
-    COALESCE(SUM(CASE WHEN NOT (truth IS NOT NULL AND intact) THEN row_count END), 0) AS n_missing,
-    CAST(COALESCE(SUM(CASE WHEN truth IS NOT NULL AND intact AND truth = 1e0 THEN row_count END), 0) AS DOUBLE) AS fn,
-    CAST(COALESCE(SUM(CASE WHEN truth IS NOT NULL AND intact AND NOT (truth = 1e0) THEN row_count END), 0) AS DOUBLE) AS tn,
+    CAST(COALESCE(SUM(CASE WHEN truth IS NOT NULL AND intact THEN row_count END), 0) AS BIGINT) AS n,
+    CAST(COALESCE(SUM(CASE WHEN NOT (truth IS NOT NULL AND intact) THEN row_count END), 0) AS BIGINT) AS n_missing,
+    CAST(CAST(COALESCE(SUM(CASE WHEN truth IS NOT NULL AND intact AND truth = 1e0 THEN row_count END), 0) AS BIGINT) AS DOUBLE) AS fn,
+    CAST(CAST(COALESCE(SUM(CASE WHEN truth IS NOT NULL AND intact AND NOT (truth = 1e0) THEN row_count END), 0) AS BIGINT) AS DOUBLE) AS tn,
     MAX(bad_labels) AS bad_labels
   FROM checked_cells
   GROUP BY segment_1
@@ -55,43 +55,77 @@ complete_rows AS (
   FROM clean_rows
   WHERE truth IS NOT NULL AND intact
 ),
-scored_rows AS (
+scored_rows AS NOT MATERIALIZED (
   SELECT segment_1, score, truth = 1e0 AS actual
   FROM complete_rows
 ),
-distinct_scores AS (
+class_totals AS (
   SELECT
     segment_1,
-    score,
-    COALESCE(SUM(CASE WHEN actual THEN 1 ELSE 0 END), 0) AS pos,
-    COALESCE(SUM(CASE WHEN actual THEN 0 ELSE 1 END), 0) AS neg
+    CAST(COUNT(CASE WHEN actual THEN 1 END) AS DOUBLE) AS positives,
+    CAST(COUNT(CASE WHEN NOT actual THEN 1 END) AS DOUBLE) AS negatives
   FROM scored_rows
-  GROUP BY segment_1, score
+  GROUP BY segment_1
+),
+few_rows AS (
+  SELECT unnest(one)
+  FROM (SELECT unnest(list(each)) AS one FROM class_totals AS each)
+),
+segments AS (
+  SELECT
+    *,
+    CAST(ROW_NUMBER() OVER (ORDER BY segment_1 NULLS LAST) AS INTEGER) AS segment_id
+  FROM few_rows
+),
+segment_ids AS (
+  SELECT segment_1, segment_id
+  FROM segments
+),
+numbered_rows AS (
+  SELECT l.*, r.segment_id
+  FROM scored_rows AS l
+  INNER JOIN segment_ids AS r ON l.segment_1 IS NOT DISTINCT FROM r.segment_1
+),
+placed AS (
+  SELECT
+    segment_id,
+    score,
+    RANK() OVER (PARTITION BY segment_id ORDER BY score DESC NULLS LAST) - 1 AS seen_above,
+    COUNT(*) OVER (PARTITION BY segment_id ORDER BY score DESC NULLS LAST) AS seen,
+    CAST(COALESCE(SUM(CASE WHEN actual THEN 1 ELSE 0 END) OVER (PARTITION BY segment_id ORDER BY score DESC NULLS LAST RANGE UNBOUNDED PRECEDING), 0) AS BIGINT) AS hits,
+    CAST(COALESCE(SUM(CASE WHEN actual THEN 1 ELSE 0 END) OVER (PARTITION BY segment_id ORDER BY score DESC NULLS LAST RANGE BETWEEN CURRENT ROW AND CURRENT ROW), 0) AS BIGINT) AS tied_hits,
+    ROW_NUMBER() OVER (PARTITION BY segment_id ORDER BY score DESC NULLS LAST) AS row_place
+  FROM numbered_rows
+),
+last_of_ties AS (
+  SELECT *
+  FROM placed
+  WHERE row_place = seen
+),
+segment_columns AS (
+  SELECT segment_id, segment_1, positives, negatives
+  FROM segments
+),
+with_segments AS (
+  SELECT l.*, r.segment_1, r.positives, r.negatives
+  FROM last_of_ties AS l
+  INNER JOIN segment_columns AS r ON l.segment_id = r.segment_id
 ),
 sweep AS (
   SELECT
-    *,
-    COALESCE(SUM(pos) OVER (PARTITION BY segment_1 ORDER BY score DESC NULLS LAST ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW), 0) AS tp,
-    COALESCE(SUM(neg) OVER (PARTITION BY segment_1 ORDER BY score DESC NULLS LAST ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW), 0) AS fp,
-    COALESCE(SUM(pos) OVER (PARTITION BY segment_1), 0) - COALESCE(SUM(pos) OVER (PARTITION BY segment_1 ORDER BY score DESC NULLS LAST ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW), 0) AS fn,
-    COALESCE(SUM(neg) OVER (PARTITION BY segment_1), 0) - COALESCE(SUM(neg) OVER (PARTITION BY segment_1 ORDER BY score DESC NULLS LAST ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW), 0) AS tn
-  FROM distinct_scores
-),
-swept AS (
-  SELECT
     segment_1,
     score,
-    CAST(pos AS DOUBLE) AS pos,
-    CAST(neg AS DOUBLE) AS neg,
-    CAST(tp AS DOUBLE) AS tp,
-    CAST(fp AS DOUBLE) AS fp,
-    CAST(fn AS DOUBLE) AS fn,
-    CAST(tn AS DOUBLE) AS tn
-  FROM sweep
+    CAST(tied_hits AS DOUBLE) AS pos,
+    CAST(seen - seen_above - tied_hits AS DOUBLE) AS neg,
+    CAST(hits AS DOUBLE) AS tp,
+    CAST(seen - hits AS DOUBLE) AS fp,
+    positives - CAST(hits AS DOUBLE) AS fn,
+    negatives - CAST(seen - hits AS DOUBLE) AS tn
+  FROM with_segments
 ),
 score_points AS (
   SELECT segment_1, tp, fp, fn, tn, score, 1 AS started
-  FROM swept
+  FROM sweep
 ),
 points AS (
   SELECT segment_1, tp, fp, fn, tn, score, started

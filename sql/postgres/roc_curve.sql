@@ -28,16 +28,16 @@ typed_cells AS (
 checked_cells AS (
   SELECT
     *,
-    CASE WHEN COALESCE(SUM(CASE WHEN NOT (truth IN (0::FLOAT8, 1::FLOAT8)) THEN row_count END) OVER (), 0) > 0 AND COALESCE(SUM(CASE WHEN NOT (truth IN ((-1::FLOAT8), 1::FLOAT8)) THEN row_count END) OVER (), 0) > 0 THEN 1 ELSE 0 END AS bad_labels
+    CASE WHEN CAST(COALESCE(SUM(CASE WHEN NOT (truth IN (0::FLOAT8, 1::FLOAT8)) THEN row_count END) OVER (), 0) AS BIGINT) > 0 AND CAST(COALESCE(SUM(CASE WHEN NOT (truth IN ((-1::FLOAT8), 1::FLOAT8)) THEN row_count END) OVER (), 0) AS BIGINT) > 0 THEN 1 ELSE 0 END AS bad_labels
   FROM typed_cells
 ),
 counts AS (
   SELECT
     segment_1,
-    COALESCE(SUM(CASE WHEN truth IS NOT NULL AND intact THEN row_count END), 0) AS n,
-    COALESCE(SUM(CASE WHEN NOT (truth IS NOT NULL AND intact) THEN row_count END), 0) AS n_missing,
-    CAST(COALESCE(SUM(CASE WHEN truth IS NOT NULL AND intact AND truth = 1::FLOAT8 THEN row_count END), 0) AS FLOAT8) AS fn,
-    CAST(COALESCE(SUM(CASE WHEN truth IS NOT NULL AND intact AND NOT (truth = 1::FLOAT8) THEN row_count END), 0) AS FLOAT8) AS tn,
+    CAST(COALESCE(SUM(CASE WHEN truth IS NOT NULL AND intact THEN row_count END), 0) AS BIGINT) AS n,
+    CAST(COALESCE(SUM(CASE WHEN NOT (truth IS NOT NULL AND intact) THEN row_count END), 0) AS BIGINT) AS n_missing,
+    CAST(CAST(COALESCE(SUM(CASE WHEN truth IS NOT NULL AND intact AND truth = 1::FLOAT8 THEN row_count END), 0) AS BIGINT) AS FLOAT8) AS fn,
+    CAST(CAST(COALESCE(SUM(CASE WHEN truth IS NOT NULL AND intact AND NOT (truth = 1::FLOAT8) THEN row_count END), 0) AS BIGINT) AS FLOAT8) AS tn,
     MAX(bad_labels) AS bad_labels
   FROM checked_cells
   GROUP BY segment_1
@@ -63,8 +63,8 @@ distinct_scores AS (
   SELECT
     segment_1,
     score,
-    COALESCE(SUM(CASE WHEN actual THEN 1 ELSE 0 END), 0) AS pos,
-    COALESCE(SUM(CASE WHEN actual THEN 0 ELSE 1 END), 0) AS neg
+    CAST(COUNT(CASE WHEN actual THEN 1 END) AS FLOAT8) AS pos,
+    CAST(COUNT(CASE WHEN NOT actual THEN 1 END) AS FLOAT8) AS neg
   FROM scored_rows
   GROUP BY segment_1, score
 ),
@@ -72,26 +72,14 @@ sweep AS (
   SELECT
     *,
     COALESCE(SUM(pos) OVER (PARTITION BY segment_1 ORDER BY score DESC NULLS LAST ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW), 0) AS tp,
-    COALESCE(SUM(neg) OVER (PARTITION BY segment_1 ORDER BY score DESC NULLS LAST ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW), 0) AS fp,
     COALESCE(SUM(pos) OVER (PARTITION BY segment_1), 0) - COALESCE(SUM(pos) OVER (PARTITION BY segment_1 ORDER BY score DESC NULLS LAST ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW), 0) AS fn,
+    COALESCE(SUM(neg) OVER (PARTITION BY segment_1 ORDER BY score DESC NULLS LAST ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW), 0) AS fp,
     COALESCE(SUM(neg) OVER (PARTITION BY segment_1), 0) - COALESCE(SUM(neg) OVER (PARTITION BY segment_1 ORDER BY score DESC NULLS LAST ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW), 0) AS tn
   FROM distinct_scores
 ),
-swept AS (
-  SELECT
-    segment_1,
-    score,
-    CAST(pos AS FLOAT8) AS pos,
-    CAST(neg AS FLOAT8) AS neg,
-    CAST(tp AS FLOAT8) AS tp,
-    CAST(fp AS FLOAT8) AS fp,
-    CAST(fn AS FLOAT8) AS fn,
-    CAST(tn AS FLOAT8) AS tn
-  FROM sweep
-),
 score_points AS (
   SELECT segment_1, tp, fp, fn, tn, score, 1 AS started
-  FROM swept
+  FROM sweep
 ),
 points AS (
   SELECT segment_1, tp, fp, fn, tn, score, started

@@ -21,7 +21,7 @@ cells AS (
 checked_cells AS (
   SELECT
     *,
-    CASE WHEN COALESCE(SUM(CASE WHEN COALESCE(CASE WHEN TYPEOF(TO_VARIANT(s.pred)) IN ('DOUBLE', 'DECIMAL') THEN CAST(TO_VARIANT(s.pred) AS DOUBLE) END <> FLOOR(CASE WHEN TYPEOF(TO_VARIANT(s.pred)) IN ('DOUBLE', 'DECIMAL') THEN CAST(TO_VARIANT(s.pred) AS DOUBLE) END), FALSE) THEN s.row_count END) OVER (), 0) > 0 THEN 1 ELSE 0 END AS bad_pred
+    CASE WHEN CAST(COALESCE(SUM(CASE WHEN COALESCE(CASE WHEN TYPEOF(TO_VARIANT(s.pred)) IN ('DOUBLE', 'DECIMAL') THEN CAST(TO_VARIANT(s.pred) AS DOUBLE) END <> FLOOR(CASE WHEN TYPEOF(TO_VARIANT(s.pred)) IN ('DOUBLE', 'DECIMAL') THEN CAST(TO_VARIANT(s.pred) AS DOUBLE) END), FALSE) THEN s.row_count END) OVER (), 0) AS BIGINT) > 0 THEN 1 ELSE 0 END AS bad_pred
   FROM cells AS s
 ),
 counts AS (
@@ -29,8 +29,8 @@ counts AS (
     s.segment_1 AS segment_1,
     s.truth AS truth,
     s.pred AS pred,
-    s.row_count AS n,
-    CAST(s.row_count AS DOUBLE) AS mass,
+    CAST(s.row_count AS BIGINT) AS n,
+    CAST(CAST(s.row_count AS BIGINT) AS DOUBLE) AS mass,
     s.bad_pred AS bad_pred
   FROM checked_cells AS s
 ),

@@ -21,7 +21,7 @@ cells AS (
 checked_cells AS (
   SELECT
     *,
-    CASE WHEN COALESCE(SUM(CASE WHEN COALESCE(CASE WHEN TYPEOF(TO_VARIANT(s.pred)) IN ('DOUBLE', 'DECIMAL') THEN CAST(TO_VARIANT(s.pred) AS DOUBLE) END <> FLOOR(CASE WHEN TYPEOF(TO_VARIANT(s.pred)) IN ('DOUBLE', 'DECIMAL') THEN CAST(TO_VARIANT(s.pred) AS DOUBLE) END), FALSE) THEN s.row_count END) OVER (), 0) > 0 THEN 1 ELSE 0 END AS bad_pred
+    CASE WHEN CAST(COALESCE(SUM(CASE WHEN COALESCE(CASE WHEN TYPEOF(TO_VARIANT(s.pred)) IN ('DOUBLE', 'DECIMAL') THEN CAST(TO_VARIANT(s.pred) AS DOUBLE) END <> FLOOR(CASE WHEN TYPEOF(TO_VARIANT(s.pred)) IN ('DOUBLE', 'DECIMAL') THEN CAST(TO_VARIANT(s.pred) AS DOUBLE) END), FALSE) THEN s.row_count END) OVER (), 0) AS BIGINT) > 0 THEN 1 ELSE 0 END AS bad_pred
   FROM cells AS s
 ),
 counts AS (
@@ -29,9 +29,9 @@ counts AS (
     s.segment_1 AS segment_1,
     s.truth AS truth,
     s.pred AS pred,
-    CASE WHEN s.truth IS NOT NULL AND s.pred IS NOT NULL THEN s.row_count ELSE 0 END AS n,
-    CASE WHEN NOT (s.truth IS NOT NULL AND s.pred IS NOT NULL) THEN s.row_count ELSE 0 END AS n_missing,
-    CAST(CASE WHEN s.truth IS NOT NULL AND s.pred IS NOT NULL THEN s.row_count ELSE 0 END AS DOUBLE) AS mass,
+    CAST(CASE WHEN s.truth IS NOT NULL AND s.pred IS NOT NULL THEN s.row_count ELSE 0 END AS BIGINT) AS n,
+    CAST(CASE WHEN NOT (s.truth IS NOT NULL AND s.pred IS NOT NULL) THEN s.row_count ELSE 0 END AS BIGINT) AS n_missing,
+    CAST(CAST(CASE WHEN s.truth IS NOT NULL AND s.pred IS NOT NULL THEN s.row_count ELSE 0 END AS BIGINT) AS DOUBLE) AS mass,
     s.bad_pred AS bad_pred
   FROM checked_cells AS s
 ),

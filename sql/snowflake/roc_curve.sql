@@ -36,16 +36,16 @@ typed_cells AS (
 checked_cells AS (
   SELECT
     *,
-    CASE WHEN COALESCE(SUM(CASE WHEN NOT (s.truth IN ('0'::DOUBLE, '1'::DOUBLE)) THEN s.row_count END) OVER (), 0) > 0 AND COALESCE(SUM(CASE WHEN NOT (s.truth IN ('-1'::DOUBLE, '1'::DOUBLE)) THEN s.row_count END) OVER (), 0) > 0 THEN 1 ELSE 0 END AS bad_labels
+    CASE WHEN CAST(COALESCE(SUM(CASE WHEN NOT (s.truth IN ('0'::DOUBLE, '1'::DOUBLE)) THEN s.row_count END) OVER (), 0) AS BIGINT) > 0 AND CAST(COALESCE(SUM(CASE WHEN NOT (s.truth IN ('-1'::DOUBLE, '1'::DOUBLE)) THEN s.row_count END) OVER (), 0) AS BIGINT) > 0 THEN 1 ELSE 0 END AS bad_labels
   FROM typed_cells AS s
 ),
 counts AS (
   SELECT
     s.segment_1 AS segment_1,
-    COALESCE(SUM(CASE WHEN s.truth IS NOT NULL AND s.intact THEN s.row_count END), 0) AS n,
-    COALESCE(SUM(CASE WHEN NOT (s.truth IS NOT NULL AND s.intact) THEN s.row_count END), 0) AS n_missing,
-    CAST(COALESCE(SUM(CASE WHEN s.truth IS NOT NULL AND s.intact AND s.truth = '1'::DOUBLE THEN s.row_count END), 0) AS DOUBLE) AS fn,
-    CAST(COALESCE(SUM(CASE WHEN s.truth IS NOT NULL AND s.intact AND NOT (s.truth = '1'::DOUBLE) THEN s.row_count END), 0) AS DOUBLE) AS tn,
+    CAST(COALESCE(SUM(CASE WHEN s.truth IS NOT NULL AND s.intact THEN s.row_count END), 0) AS BIGINT) AS n,
+    CAST(COALESCE(SUM(CASE WHEN NOT (s.truth IS NOT NULL AND s.intact) THEN s.row_count END), 0) AS BIGINT) AS n_missing,
+    CAST(CAST(COALESCE(SUM(CASE WHEN s.truth IS NOT NULL AND s.intact AND s.truth = '1'::DOUBLE THEN s.row_count END), 0) AS BIGINT) AS DOUBLE) AS fn,
+    CAST(CAST(COALESCE(SUM(CASE WHEN s.truth IS NOT NULL AND s.intact AND NOT (s.truth = '1'::DOUBLE) THEN s.row_count END), 0) AS BIGINT) AS DOUBLE) AS tn,
     MAX(s.bad_labels) AS bad_labels
   FROM checked_cells AS s
   GROUP BY s.segment_1
@@ -78,8 +78,8 @@ distinct_scores AS (
   SELECT
     s.segment_1 AS segment_1,
     s.score AS score,
-    COALESCE(SUM(CASE WHEN s.actual THEN 1 ELSE 0 END), 0) AS pos,
-    COALESCE(SUM(CASE WHEN s.actual THEN 0 ELSE 1 END), 0) AS neg
+    CAST(COUNT(CASE WHEN s.actual THEN 1 END) AS DOUBLE) AS pos,
+    CAST(COUNT(CASE WHEN NOT s.actual THEN 1 END) AS DOUBLE) AS neg
   FROM scored_rows AS s
   GROUP BY s.segment_1, s.score
 ),
@@ -87,22 +87,10 @@ sweep AS (
   SELECT
     *,
     COALESCE(SUM(s.pos) OVER (PARTITION BY s.segment_1 ORDER BY s.score DESC NULLS LAST ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW), 0) AS tp,
-    COALESCE(SUM(s.neg) OVER (PARTITION BY s.segment_1 ORDER BY s.score DESC NULLS LAST ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW), 0) AS fp,
     COALESCE(SUM(s.pos) OVER (PARTITION BY s.segment_1), 0) - COALESCE(SUM(s.pos) OVER (PARTITION BY s.segment_1 ORDER BY s.score DESC NULLS LAST ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW), 0) AS fn,
+    COALESCE(SUM(s.neg) OVER (PARTITION BY s.segment_1 ORDER BY s.score DESC NULLS LAST ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW), 0) AS fp,
     COALESCE(SUM(s.neg) OVER (PARTITION BY s.segment_1), 0) - COALESCE(SUM(s.neg) OVER (PARTITION BY s.segment_1 ORDER BY s.score DESC NULLS LAST ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW), 0) AS tn
   FROM distinct_scores AS s
-),
-swept AS (
-  SELECT
-    s.segment_1 AS segment_1,
-    s.score AS score,
-    CAST(s.pos AS DOUBLE) AS pos,
-    CAST(s.neg AS DOUBLE) AS neg,
-    CAST(s.tp AS DOUBLE) AS tp,
-    CAST(s.fp AS DOUBLE) AS fp,
-    CAST(s.fn AS DOUBLE) AS fn,
-    CAST(s.tn AS DOUBLE) AS tn
-  FROM sweep AS s
 ),
 score_points AS (
   SELECT
@@ -113,7 +101,7 @@ score_points AS (
     s.tn AS tn,
     s.score AS score,
     1 AS started
-  FROM swept AS s
+  FROM sweep AS s
 ),
 points AS (
   SELECT

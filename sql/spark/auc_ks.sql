@@ -28,14 +28,14 @@ typed_cells AS (
 checked_cells AS (
   SELECT
     *,
-    CASE WHEN COALESCE(SUM(CASE WHEN NOT (truth IN (0e0, 1e0)) THEN row_count END) OVER (), 0) > 0 AND COALESCE(SUM(CASE WHEN NOT (truth IN ((-1e0), 1e0)) THEN row_count END) OVER (), 0) > 0 THEN 1 ELSE 0 END AS bad_labels
+    CASE WHEN CAST(COALESCE(SUM(CASE WHEN NOT (truth IN (0e0, 1e0)) THEN row_count END) OVER (), 0) AS BIGINT) > 0 AND CAST(COALESCE(SUM(CASE WHEN NOT (truth IN ((-1e0), 1e0)) THEN row_count END) OVER (), 0) AS BIGINT) > 0 THEN 1 ELSE 0 END AS bad_labels
   FROM typed_cells
 ),
 counts AS (
   SELECT
     segment_1,
-    COALESCE(SUM(CASE WHEN truth IS NOT NULL AND intact THEN row_count END), 0) AS n,
-    COALESCE(SUM(CASE WHEN NOT (truth IS NOT NULL AND intact) THEN row_count END), 0) AS n_missing,
+    CAST(COALESCE(SUM(CASE WHEN truth IS NOT NULL AND intact THEN row_count END), 0) AS BIGINT) AS n,
+    CAST(COALESCE(SUM(CASE WHEN NOT (truth IS NOT NULL AND intact) THEN row_count END), 0) AS BIGINT) AS n_missing,
     MAX(bad_labels) AS bad_labels
   FROM checked_cells
   GROUP BY segment_1
@@ -53,8 +53,8 @@ distinct_scores AS (
   SELECT
     segment_1,
     score,
-    COALESCE(SUM(CASE WHEN actual THEN 1 ELSE 0 END), 0) AS pos,
-    COALESCE(SUM(CASE WHEN actual THEN 0 ELSE 1 END), 0) AS neg
+    CAST(COUNT(CASE WHEN actual THEN 1 END) AS DOUBLE) AS pos,
+    CAST(COUNT(CASE WHEN NOT actual THEN 1 END) AS DOUBLE) AS neg
   FROM scored_rows
   GROUP BY segment_1, score
 ),
@@ -275,8 +275,8 @@ band_totals AS (
   SELECT
     segment_1,
     band,
-    COALESCE(SUM(CASE WHEN actual THEN 1 END), 0) AS pos,
-    COALESCE(SUM(CASE WHEN NOT actual THEN 1 END), 0) AS neg
+    CAST(COUNT(CASE WHEN actual THEN 1 END) AS DOUBLE) AS pos,
+    CAST(COUNT(CASE WHEN NOT actual THEN 1 END) AS DOUBLE) AS neg
   FROM banded_2
   GROUP BY segment_1, band
 ),

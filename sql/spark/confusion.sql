@@ -21,7 +21,7 @@ cells AS (
 checked_cells AS (
   SELECT
     *,
-    CASE WHEN COALESCE(SUM(CASE WHEN COALESCE(CASE WHEN typeof(pred) RLIKE '^(double|float|decimal)' THEN TRY_CAST(CAST(pred AS STRING) AS DOUBLE) END <> FLOOR(CASE WHEN typeof(pred) RLIKE '^(double|float|decimal)' THEN TRY_CAST(CAST(pred AS STRING) AS DOUBLE) END), FALSE) THEN row_count END) OVER (), 0) > 0 THEN 1 ELSE 0 END AS bad_pred
+    CASE WHEN CAST(COALESCE(SUM(CASE WHEN COALESCE(CASE WHEN typeof(pred) RLIKE '^(double|float|decimal)' THEN TRY_CAST(CAST(pred AS STRING) AS DOUBLE) END <> FLOOR(CASE WHEN typeof(pred) RLIKE '^(double|float|decimal)' THEN TRY_CAST(CAST(pred AS STRING) AS DOUBLE) END), FALSE) THEN row_count END) OVER (), 0) AS BIGINT) > 0 THEN 1 ELSE 0 END AS bad_pred
   FROM cells
 ),
 counts AS (
@@ -29,8 +29,8 @@ counts AS (
     segment_1,
     truth,
     pred,
-    row_count AS n,
-    CAST(row_count AS DOUBLE) AS mass,
+    CAST(row_count AS BIGINT) AS n,
+    CAST(CAST(row_count AS BIGINT) AS DOUBLE) AS mass,
     bad_pred
   FROM checked_cells
 ),

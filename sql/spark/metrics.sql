@@ -29,19 +29,19 @@ typed_cells AS (
 checked_cells AS (
   SELECT
     *,
-    CASE WHEN COALESCE(SUM(CASE WHEN COALESCE(pred <> FLOOR(pred), FALSE) THEN row_count END) OVER (), 0) > 0 THEN 1 ELSE 0 END AS bad_pred,
-    CASE WHEN COALESCE(SUM(CASE WHEN NOT (truth IN (0e0, 1e0)) OR NOT (pred IN (0e0, 1e0)) THEN row_count END) OVER (), 0) > 0 AND COALESCE(SUM(CASE WHEN NOT (truth IN ((-1e0), 1e0)) OR NOT (pred IN ((-1e0), 1e0)) THEN row_count END) OVER (), 0) > 0 THEN 1 ELSE 0 END AS bad_labels
+    CASE WHEN CAST(COALESCE(SUM(CASE WHEN COALESCE(pred <> FLOOR(pred), FALSE) THEN row_count END) OVER (), 0) AS BIGINT) > 0 THEN 1 ELSE 0 END AS bad_pred,
+    CASE WHEN CAST(COALESCE(SUM(CASE WHEN NOT (truth IN (0e0, 1e0)) OR NOT (pred IN (0e0, 1e0)) THEN row_count END) OVER (), 0) AS BIGINT) > 0 AND CAST(COALESCE(SUM(CASE WHEN NOT (truth IN ((-1e0), 1e0)) OR NOT (pred IN ((-1e0), 1e0)) THEN row_count END) OVER (), 0) AS BIGINT) > 0 THEN 1 ELSE 0 END AS bad_labels
   FROM typed_cells
 ),
 counts AS (
   SELECT
     segment_1,
-    COALESCE(SUM(CASE WHEN truth IS NOT NULL AND pred IS NOT NULL THEN row_count END), 0) AS n,
-    COALESCE(SUM(CASE WHEN NOT (truth IS NOT NULL AND pred IS NOT NULL) THEN row_count END), 0) AS n_missing,
-    CAST(COALESCE(SUM(CASE WHEN truth = 1e0 AND pred = 1e0 THEN row_count END), 0) AS DOUBLE) AS tp,
-    CAST(COALESCE(SUM(CASE WHEN NOT (truth = 1e0) AND pred = 1e0 THEN row_count END), 0) AS DOUBLE) AS fp,
-    CAST(COALESCE(SUM(CASE WHEN truth = 1e0 AND NOT (pred = 1e0) THEN row_count END), 0) AS DOUBLE) AS fn,
-    CAST(COALESCE(SUM(CASE WHEN NOT (truth = 1e0) AND NOT (pred = 1e0) THEN row_count END), 0) AS DOUBLE) AS tn,
+    CAST(COALESCE(SUM(CASE WHEN truth IS NOT NULL AND pred IS NOT NULL THEN row_count END), 0) AS BIGINT) AS n,
+    CAST(COALESCE(SUM(CASE WHEN NOT (truth IS NOT NULL AND pred IS NOT NULL) THEN row_count END), 0) AS BIGINT) AS n_missing,
+    CAST(CAST(COALESCE(SUM(CASE WHEN truth = 1e0 AND pred = 1e0 THEN row_count END), 0) AS BIGINT) AS DOUBLE) AS tp,
+    CAST(CAST(COALESCE(SUM(CASE WHEN NOT (truth = 1e0) AND pred = 1e0 THEN row_count END), 0) AS BIGINT) AS DOUBLE) AS fp,
+    CAST(CAST(COALESCE(SUM(CASE WHEN truth = 1e0 AND NOT (pred = 1e0) THEN row_count END), 0) AS BIGINT) AS DOUBLE) AS fn,
+    CAST(CAST(COALESCE(SUM(CASE WHEN NOT (truth = 1e0) AND NOT (pred = 1e0) THEN row_count END), 0) AS BIGINT) AS DOUBLE) AS tn,
     MAX(bad_pred) AS bad_pred,
     MAX(bad_labels) AS bad_labels
   FROM checked_cells

@@ -21,7 +21,7 @@ cells AS (
 checked_cells AS (
   SELECT
     *,
-    CASE WHEN COALESCE(SUM(CASE WHEN COALESCE(CASE WHEN regexp_like(typeof(pred), '^(double|real|decimal)') THEN TRY_CAST(CAST(pred AS VARCHAR) AS DOUBLE) END <> FLOOR(CASE WHEN regexp_like(typeof(pred), '^(double|real|decimal)') THEN TRY_CAST(CAST(pred AS VARCHAR) AS DOUBLE) END), FALSE) THEN row_count END) OVER (), 0) > 0 THEN 1 ELSE 0 END AS bad_pred
+    CASE WHEN CAST(COALESCE(SUM(CASE WHEN COALESCE(CASE WHEN regexp_like(typeof(pred), '^(double|real|decimal)') THEN TRY_CAST(CAST(pred AS VARCHAR) AS DOUBLE) END <> FLOOR(CASE WHEN regexp_like(typeof(pred), '^(double|real|decimal)') THEN TRY_CAST(CAST(pred AS VARCHAR) AS DOUBLE) END), FALSE) THEN row_count END) OVER (), 0) AS BIGINT) > 0 THEN 1 ELSE 0 END AS bad_pred
   FROM cells
 ),
 counts AS (
@@ -29,9 +29,9 @@ counts AS (
     segment_1,
     truth,
     pred,
-    CASE WHEN truth IS NOT NULL AND pred IS NOT NULL THEN row_count ELSE 0 END AS n,
-    CASE WHEN NOT (truth IS NOT NULL AND pred IS NOT NULL) THEN row_count ELSE 0 END AS n_missing,
-    CAST(CASE WHEN truth IS NOT NULL AND pred IS NOT NULL THEN row_count ELSE 0 END AS DOUBLE) AS mass,
+    CAST(CASE WHEN truth IS NOT NULL AND pred IS NOT NULL THEN row_count ELSE 0 END AS BIGINT) AS n,
+    CAST(CASE WHEN NOT (truth IS NOT NULL AND pred IS NOT NULL) THEN row_count ELSE 0 END AS BIGINT) AS n_missing,
+    CAST(CAST(CASE WHEN truth IS NOT NULL AND pred IS NOT NULL THEN row_count ELSE 0 END AS BIGINT) AS DOUBLE) AS mass,
     bad_pred
   FROM checked_cells
 ),

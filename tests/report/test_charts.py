@@ -76,8 +76,8 @@ def test_a_chart_is_altair_and_saves_in_three_formats(income, tmp_path):
 def test_a_long_curve_is_thinned_in_the_engine(monkeypatch):
     heights, run = [], PolarsEngine.run
 
-    def watched(engine, step):
-        heights.append((frame := run(engine, step)).height)
+    def watched(engine, *query):
+        heights.append((frame := run(engine, *query)).height)
         return frame
 
     evaluation = pcf.binary(scored(20_000), truth="y", score="p")

@@ -59,7 +59,7 @@ _FUNCTIONS: dict[str, Callable[..., pl.Expr]] = {
     "running_max": pl.Expr.cum_max,
     "running_before": lambda x: x.cum_sum().shift(fill_value=0),
     "list_size": lambda x: x.list.len().cast(pl.Int64),
-    "whole_list": lambda x: pl.when(x.list.drop_nulls().list.len() == x.list.len()).then(x),
+    "whole_list": lambda x: pl.when(~x.list.agg(pl.element().has_nulls())).then(x),
     "list_union": lambda a, b: pl.concat_list(a, b).list.unique(),
     "list_contains": lambda x, item: x.list.contains(item),
 }

@@ -42,7 +42,7 @@ def other_task(task: Task, model: Mapping[str, Any]) -> Task:
     settings = task.settings | dict.fromkeys(taken) | given
     if "score" in given and not given.keys() & {"pred", "threshold"}:
         settings["threshold"] = task.settings["threshold"]
-    return type(task)(task.source, **settings)
+    return task.of(task.source, **settings)
 
 
 def _beside(task: Task, other: Task) -> Task:

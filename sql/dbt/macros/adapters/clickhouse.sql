@@ -71,8 +71,8 @@ checked_cells AS (
   SELECT
     *,
 {%- if positive is none %}
-    CASE WHEN COALESCE((SUM(CASE WHEN COALESCE(s.pred <> FLOOR(s.pred), FALSE) THEN s.row_count END) OVER () - 0), 0) > 0 THEN 1 ELSE 0 END AS bad_pred,
-    CASE WHEN COALESCE((SUM(CASE WHEN NOT (s.truth IN (0e0, 1e0)) OR NOT (s.pred IN (0e0, 1e0)) THEN s.row_count END) OVER () - 0), 0) > 0 AND COALESCE((SUM(CASE WHEN NOT (s.truth IN ((-1e0), 1e0)) OR NOT (s.pred IN ((-1e0), 1e0)) THEN s.row_count END) OVER () - 0), 0) > 0 THEN 1 ELSE 0 END AS bad_labels
+    CASE WHEN CAST(COALESCE((SUM(CASE WHEN COALESCE(s.pred <> FLOOR(s.pred), FALSE) THEN s.row_count END) OVER () - 0), 0) AS Nullable(Int64)) > 0 THEN 1 ELSE 0 END AS bad_pred,
+    CASE WHEN CAST(COALESCE((SUM(CASE WHEN NOT (s.truth IN (0e0, 1e0)) OR NOT (s.pred IN (0e0, 1e0)) THEN s.row_count END) OVER () - 0), 0) AS Nullable(Int64)) > 0 AND CAST(COALESCE((SUM(CASE WHEN NOT (s.truth IN ((-1e0), 1e0)) OR NOT (s.pred IN ((-1e0), 1e0)) THEN s.row_count END) OVER () - 0), 0) AS Nullable(Int64)) > 0 THEN 1 ELSE 0 END AS bad_labels
 {%- else %}
     CASE WHEN MIN(toNullable(CASE WHEN NOT (s.truth = CAST({{ polconf.clickhouse_literal(positive) }} AS Nullable(String))) THEN s.truth END)) OVER () <> COALESCE(MIN(toNullable(CASE WHEN NOT (s.truth = CAST({{ polconf.clickhouse_literal(positive) }} AS Nullable(String))) THEN s.truth END)) OVER (), MIN(toNullable(CASE WHEN NOT (s.pred = CAST({{ polconf.clickhouse_literal(positive) }} AS Nullable(String))) THEN s.pred END)) OVER (), NULL) OR MAX(toNullable(CASE WHEN NOT (s.truth = CAST({{ polconf.clickhouse_literal(positive) }} AS Nullable(String))) THEN s.truth END)) OVER () <> COALESCE(MIN(toNullable(CASE WHEN NOT (s.truth = CAST({{ polconf.clickhouse_literal(positive) }} AS Nullable(String))) THEN s.truth END)) OVER (), MIN(toNullable(CASE WHEN NOT (s.pred = CAST({{ polconf.clickhouse_literal(positive) }} AS Nullable(String))) THEN s.pred END)) OVER (), NULL) OR MIN(toNullable(CASE WHEN NOT (s.pred = CAST({{ polconf.clickhouse_literal(positive) }} AS Nullable(String))) THEN s.pred END)) OVER () <> COALESCE(MIN(toNullable(CASE WHEN NOT (s.truth = CAST({{ polconf.clickhouse_literal(positive) }} AS Nullable(String))) THEN s.truth END)) OVER (), MIN(toNullable(CASE WHEN NOT (s.pred = CAST({{ polconf.clickhouse_literal(positive) }} AS Nullable(String))) THEN s.pred END)) OVER (), NULL) OR MAX(toNullable(CASE WHEN NOT (s.pred = CAST({{ polconf.clickhouse_literal(positive) }} AS Nullable(String))) THEN s.pred END)) OVER () <> COALESCE(MIN(toNullable(CASE WHEN NOT (s.truth = CAST({{ polconf.clickhouse_literal(positive) }} AS Nullable(String))) THEN s.truth END)) OVER (), MIN(toNullable(CASE WHEN NOT (s.pred = CAST({{ polconf.clickhouse_literal(positive) }} AS Nullable(String))) THEN s.pred END)) OVER (), NULL) OR lowerUTF8(TRIM(COALESCE(MIN(toNullable(CASE WHEN NOT (s.truth = CAST({{ polconf.clickhouse_literal(positive) }} AS Nullable(String))) THEN s.truth END)) OVER (), MIN(toNullable(CASE WHEN NOT (s.pred = CAST({{ polconf.clickhouse_literal(positive) }} AS Nullable(String))) THEN s.pred END)) OVER (), NULL))) = lowerUTF8(TRIM(CAST({{ polconf.clickhouse_literal(positive) }} AS Nullable(String)))) THEN 1 ELSE 0 END AS bad_labels
 {%- endif %}
@@ -85,19 +85,19 @@ counts AS (
     s.segment_3 AS segment_3,
     s.segment_4 AS segment_4,
     s.segment_5 AS segment_5,
-    COALESCE((SUM(CASE WHEN s.truth IS NOT NULL AND s.pred IS NOT NULL THEN s.row_count END) - 0), 0) AS n,
-    COALESCE((SUM(CASE WHEN NOT (s.truth IS NOT NULL AND s.pred IS NOT NULL) THEN s.row_count END) - 0), 0) AS n_missing,
+    CAST(COALESCE((SUM(CASE WHEN s.truth IS NOT NULL AND s.pred IS NOT NULL THEN s.row_count END) - 0), 0) AS Nullable(Int64)) AS n,
+    CAST(COALESCE((SUM(CASE WHEN NOT (s.truth IS NOT NULL AND s.pred IS NOT NULL) THEN s.row_count END) - 0), 0) AS Nullable(Int64)) AS n_missing,
 {%- if positive is none %}
-    CAST(COALESCE((SUM(CASE WHEN s.truth = 1e0 AND s.pred = 1e0 THEN s.row_count END) - 0), 0) AS Nullable(Float64)) AS tp,
-    CAST(COALESCE((SUM(CASE WHEN NOT (s.truth = 1e0) AND s.pred = 1e0 THEN s.row_count END) - 0), 0) AS Nullable(Float64)) AS fp,
-    CAST(COALESCE((SUM(CASE WHEN s.truth = 1e0 AND NOT (s.pred = 1e0) THEN s.row_count END) - 0), 0) AS Nullable(Float64)) AS fn,
-    CAST(COALESCE((SUM(CASE WHEN NOT (s.truth = 1e0) AND NOT (s.pred = 1e0) THEN s.row_count END) - 0), 0) AS Nullable(Float64)) AS tn,
+    CAST(CAST(COALESCE((SUM(CASE WHEN s.truth = 1e0 AND s.pred = 1e0 THEN s.row_count END) - 0), 0) AS Nullable(Int64)) AS Nullable(Float64)) AS tp,
+    CAST(CAST(COALESCE((SUM(CASE WHEN NOT (s.truth = 1e0) AND s.pred = 1e0 THEN s.row_count END) - 0), 0) AS Nullable(Int64)) AS Nullable(Float64)) AS fp,
+    CAST(CAST(COALESCE((SUM(CASE WHEN s.truth = 1e0 AND NOT (s.pred = 1e0) THEN s.row_count END) - 0), 0) AS Nullable(Int64)) AS Nullable(Float64)) AS fn,
+    CAST(CAST(COALESCE((SUM(CASE WHEN NOT (s.truth = 1e0) AND NOT (s.pred = 1e0) THEN s.row_count END) - 0), 0) AS Nullable(Int64)) AS Nullable(Float64)) AS tn,
     MAX(toNullable(s.bad_pred)) AS bad_pred,
 {%- else %}
-    CAST(COALESCE((SUM(CASE WHEN s.truth = CAST({{ polconf.clickhouse_literal(positive) }} AS Nullable(String)) AND s.pred = CAST({{ polconf.clickhouse_literal(positive) }} AS Nullable(String)) THEN s.row_count END) - 0), 0) AS Nullable(Float64)) AS tp,
-    CAST(COALESCE((SUM(CASE WHEN NOT (s.truth = CAST({{ polconf.clickhouse_literal(positive) }} AS Nullable(String))) AND s.pred = CAST({{ polconf.clickhouse_literal(positive) }} AS Nullable(String)) THEN s.row_count END) - 0), 0) AS Nullable(Float64)) AS fp,
-    CAST(COALESCE((SUM(CASE WHEN s.truth = CAST({{ polconf.clickhouse_literal(positive) }} AS Nullable(String)) AND NOT (s.pred = CAST({{ polconf.clickhouse_literal(positive) }} AS Nullable(String))) THEN s.row_count END) - 0), 0) AS Nullable(Float64)) AS fn,
-    CAST(COALESCE((SUM(CASE WHEN NOT (s.truth = CAST({{ polconf.clickhouse_literal(positive) }} AS Nullable(String))) AND NOT (s.pred = CAST({{ polconf.clickhouse_literal(positive) }} AS Nullable(String))) THEN s.row_count END) - 0), 0) AS Nullable(Float64)) AS tn,
+    CAST(CAST(COALESCE((SUM(CASE WHEN s.truth = CAST({{ polconf.clickhouse_literal(positive) }} AS Nullable(String)) AND s.pred = CAST({{ polconf.clickhouse_literal(positive) }} AS Nullable(String)) THEN s.row_count END) - 0), 0) AS Nullable(Int64)) AS Nullable(Float64)) AS tp,
+    CAST(CAST(COALESCE((SUM(CASE WHEN NOT (s.truth = CAST({{ polconf.clickhouse_literal(positive) }} AS Nullable(String))) AND s.pred = CAST({{ polconf.clickhouse_literal(positive) }} AS Nullable(String)) THEN s.row_count END) - 0), 0) AS Nullable(Int64)) AS Nullable(Float64)) AS fp,
+    CAST(CAST(COALESCE((SUM(CASE WHEN s.truth = CAST({{ polconf.clickhouse_literal(positive) }} AS Nullable(String)) AND NOT (s.pred = CAST({{ polconf.clickhouse_literal(positive) }} AS Nullable(String))) THEN s.row_count END) - 0), 0) AS Nullable(Int64)) AS Nullable(Float64)) AS fn,
+    CAST(CAST(COALESCE((SUM(CASE WHEN NOT (s.truth = CAST({{ polconf.clickhouse_literal(positive) }} AS Nullable(String))) AND NOT (s.pred = CAST({{ polconf.clickhouse_literal(positive) }} AS Nullable(String))) THEN s.row_count END) - 0), 0) AS Nullable(Int64)) AS Nullable(Float64)) AS tn,
 {%- endif %}
     MAX(toNullable(s.bad_labels)) AS bad_labels
   FROM checked_cells AS s
@@ -253,7 +253,7 @@ cells AS (
 checked_cells AS (
   SELECT
     *,
-    CASE WHEN COALESCE((SUM(CASE WHEN COALESCE(CASE WHEN match(toTypeName(s.pred), '^[^\']*(Float|Decimal)') THEN toFloat64OrNull(toString(s.pred)) END <> FLOOR(CASE WHEN match(toTypeName(s.pred), '^[^\']*(Float|Decimal)') THEN toFloat64OrNull(toString(s.pred)) END), FALSE) THEN s.row_count END) OVER () - 0), 0) > 0 THEN 1 ELSE 0 END AS bad_pred
+    CASE WHEN CAST(COALESCE((SUM(CASE WHEN COALESCE(CASE WHEN match(toTypeName(s.pred), '^[^\']*(Float|Decimal)') THEN toFloat64OrNull(toString(s.pred)) END <> FLOOR(CASE WHEN match(toTypeName(s.pred), '^[^\']*(Float|Decimal)') THEN toFloat64OrNull(toString(s.pred)) END), FALSE) THEN s.row_count END) OVER () - 0), 0) AS Nullable(Int64)) > 0 THEN 1 ELSE 0 END AS bad_pred
   FROM cells AS s
 ),
 counts AS (
@@ -265,9 +265,9 @@ counts AS (
     s.segment_5 AS segment_5,
     s.truth AS truth,
     s.pred AS pred,
-    CASE WHEN s.truth IS NOT NULL AND s.pred IS NOT NULL THEN s.row_count ELSE 0 END AS n,
-    CASE WHEN NOT (s.truth IS NOT NULL AND s.pred IS NOT NULL) THEN s.row_count ELSE 0 END AS n_missing,
-    CAST(CASE WHEN s.truth IS NOT NULL AND s.pred IS NOT NULL THEN s.row_count ELSE 0 END AS Nullable(Float64)) AS mass,
+    CAST(CASE WHEN s.truth IS NOT NULL AND s.pred IS NOT NULL THEN s.row_count ELSE 0 END AS Nullable(Int64)) AS n,
+    CAST(CASE WHEN NOT (s.truth IS NOT NULL AND s.pred IS NOT NULL) THEN s.row_count ELSE 0 END AS Nullable(Int64)) AS n_missing,
+    CAST(CAST(CASE WHEN s.truth IS NOT NULL AND s.pred IS NOT NULL THEN s.row_count ELSE 0 END AS Nullable(Int64)) AS Nullable(Float64)) AS mass,
     s.bad_pred AS bad_pred
   FROM checked_cells AS s
 ),
@@ -421,7 +421,7 @@ cells AS (
 checked_cells AS (
   SELECT
     *,
-    CASE WHEN COALESCE((SUM(CASE WHEN COALESCE(CASE WHEN match(toTypeName(s.pred), '^[^\']*(Float|Decimal)') THEN toFloat64OrNull(toString(s.pred)) END <> FLOOR(CASE WHEN match(toTypeName(s.pred), '^[^\']*(Float|Decimal)') THEN toFloat64OrNull(toString(s.pred)) END), FALSE) THEN s.row_count END) OVER () - 0), 0) > 0 THEN 1 ELSE 0 END AS bad_pred
+    CASE WHEN CAST(COALESCE((SUM(CASE WHEN COALESCE(CASE WHEN match(toTypeName(s.pred), '^[^\']*(Float|Decimal)') THEN toFloat64OrNull(toString(s.pred)) END <> FLOOR(CASE WHEN match(toTypeName(s.pred), '^[^\']*(Float|Decimal)') THEN toFloat64OrNull(toString(s.pred)) END), FALSE) THEN s.row_count END) OVER () - 0), 0) AS Nullable(Int64)) > 0 THEN 1 ELSE 0 END AS bad_pred
   FROM cells AS s
 ),
 counts AS (
@@ -433,8 +433,8 @@ counts AS (
     s.segment_5 AS segment_5,
     s.truth AS truth,
     s.pred AS pred,
-    s.row_count AS n,
-    CAST(s.row_count AS Nullable(Float64)) AS mass,
+    CAST(s.row_count AS Nullable(Int64)) AS n,
+    CAST(CAST(s.row_count AS Nullable(Int64)) AS Nullable(Float64)) AS mass,
     s.bad_pred AS bad_pred
   FROM checked_cells AS s
 ),
@@ -543,7 +543,7 @@ cells AS (
 checked_cells AS (
   SELECT
     *,
-    CASE WHEN COALESCE((SUM(CASE WHEN COALESCE(CASE WHEN match(toTypeName(s.pred), '^[^\']*(Float|Decimal)') THEN toFloat64OrNull(toString(s.pred)) END <> FLOOR(CASE WHEN match(toTypeName(s.pred), '^[^\']*(Float|Decimal)') THEN toFloat64OrNull(toString(s.pred)) END), FALSE) THEN s.row_count END) OVER () - 0), 0) > 0 THEN 1 ELSE 0 END AS bad_pred
+    CASE WHEN CAST(COALESCE((SUM(CASE WHEN COALESCE(CASE WHEN match(toTypeName(s.pred), '^[^\']*(Float|Decimal)') THEN toFloat64OrNull(toString(s.pred)) END <> FLOOR(CASE WHEN match(toTypeName(s.pred), '^[^\']*(Float|Decimal)') THEN toFloat64OrNull(toString(s.pred)) END), FALSE) THEN s.row_count END) OVER () - 0), 0) AS Nullable(Int64)) > 0 THEN 1 ELSE 0 END AS bad_pred
   FROM cells AS s
 ),
 counts AS (
@@ -555,9 +555,9 @@ counts AS (
     s.segment_5 AS segment_5,
     s.truth AS truth,
     s.pred AS pred,
-    CASE WHEN s.truth IS NOT NULL AND s.pred IS NOT NULL THEN s.row_count ELSE 0 END AS n,
-    CASE WHEN NOT (s.truth IS NOT NULL AND s.pred IS NOT NULL) THEN s.row_count ELSE 0 END AS n_missing,
-    CAST(CASE WHEN s.truth IS NOT NULL AND s.pred IS NOT NULL THEN s.row_count ELSE 0 END AS Nullable(Float64)) AS mass,
+    CAST(CASE WHEN s.truth IS NOT NULL AND s.pred IS NOT NULL THEN s.row_count ELSE 0 END AS Nullable(Int64)) AS n,
+    CAST(CASE WHEN NOT (s.truth IS NOT NULL AND s.pred IS NOT NULL) THEN s.row_count ELSE 0 END AS Nullable(Int64)) AS n_missing,
+    CAST(CAST(CASE WHEN s.truth IS NOT NULL AND s.pred IS NOT NULL THEN s.row_count ELSE 0 END AS Nullable(Int64)) AS Nullable(Float64)) AS mass,
     s.bad_pred AS bad_pred
   FROM checked_cells AS s
 ),
@@ -741,7 +741,7 @@ checked_cells AS (
   SELECT
     *,
 {%- if positive is none %}
-    CASE WHEN COALESCE((SUM(CASE WHEN NOT (s.truth IN (0e0, 1e0)) THEN s.row_count END) OVER () - 0), 0) > 0 AND COALESCE((SUM(CASE WHEN NOT (s.truth IN ((-1e0), 1e0)) THEN s.row_count END) OVER () - 0), 0) > 0 THEN 1 ELSE 0 END AS bad_labels
+    CASE WHEN CAST(COALESCE((SUM(CASE WHEN NOT (s.truth IN (0e0, 1e0)) THEN s.row_count END) OVER () - 0), 0) AS Nullable(Int64)) > 0 AND CAST(COALESCE((SUM(CASE WHEN NOT (s.truth IN ((-1e0), 1e0)) THEN s.row_count END) OVER () - 0), 0) AS Nullable(Int64)) > 0 THEN 1 ELSE 0 END AS bad_labels
 {%- else %}
     CASE WHEN MIN(toNullable(CASE WHEN NOT (s.truth = CAST({{ polconf.clickhouse_literal(positive) }} AS Nullable(String))) THEN s.truth END)) OVER () <> COALESCE(MIN(toNullable(CASE WHEN NOT (s.truth = CAST({{ polconf.clickhouse_literal(positive) }} AS Nullable(String))) THEN s.truth END)) OVER (), NULL) OR MAX(toNullable(CASE WHEN NOT (s.truth = CAST({{ polconf.clickhouse_literal(positive) }} AS Nullable(String))) THEN s.truth END)) OVER () <> COALESCE(MIN(toNullable(CASE WHEN NOT (s.truth = CAST({{ polconf.clickhouse_literal(positive) }} AS Nullable(String))) THEN s.truth END)) OVER (), NULL) OR lowerUTF8(TRIM(COALESCE(MIN(toNullable(CASE WHEN NOT (s.truth = CAST({{ polconf.clickhouse_literal(positive) }} AS Nullable(String))) THEN s.truth END)) OVER (), NULL))) = lowerUTF8(TRIM(CAST({{ polconf.clickhouse_literal(positive) }} AS Nullable(String)))) THEN 1 ELSE 0 END AS bad_labels
 {%- endif %}
@@ -754,14 +754,14 @@ counts AS (
     s.segment_3 AS segment_3,
     s.segment_4 AS segment_4,
     s.segment_5 AS segment_5,
-    COALESCE((SUM(CASE WHEN s.truth IS NOT NULL AND s.intact THEN s.row_count END) - 0), 0) AS n,
-    COALESCE((SUM(CASE WHEN NOT (s.truth IS NOT NULL AND s.intact) THEN s.row_count END) - 0), 0) AS n_missing,
+    CAST(COALESCE((SUM(CASE WHEN s.truth IS NOT NULL AND s.intact THEN s.row_count END) - 0), 0) AS Nullable(Int64)) AS n,
+    CAST(COALESCE((SUM(CASE WHEN NOT (s.truth IS NOT NULL AND s.intact) THEN s.row_count END) - 0), 0) AS Nullable(Int64)) AS n_missing,
 {%- if positive is none %}
-    CAST(COALESCE((SUM(CASE WHEN s.truth IS NOT NULL AND s.intact AND s.truth = 1e0 THEN s.row_count END) - 0), 0) AS Nullable(Float64)) AS fn,
-    CAST(COALESCE((SUM(CASE WHEN s.truth IS NOT NULL AND s.intact AND NOT (s.truth = 1e0) THEN s.row_count END) - 0), 0) AS Nullable(Float64)) AS tn,
+    CAST(CAST(COALESCE((SUM(CASE WHEN s.truth IS NOT NULL AND s.intact AND s.truth = 1e0 THEN s.row_count END) - 0), 0) AS Nullable(Int64)) AS Nullable(Float64)) AS fn,
+    CAST(CAST(COALESCE((SUM(CASE WHEN s.truth IS NOT NULL AND s.intact AND NOT (s.truth = 1e0) THEN s.row_count END) - 0), 0) AS Nullable(Int64)) AS Nullable(Float64)) AS tn,
 {%- else %}
-    CAST(COALESCE((SUM(CASE WHEN s.truth IS NOT NULL AND s.intact AND s.truth = CAST({{ polconf.clickhouse_literal(positive) }} AS Nullable(String)) THEN s.row_count END) - 0), 0) AS Nullable(Float64)) AS fn,
-    CAST(COALESCE((SUM(CASE WHEN s.truth IS NOT NULL AND s.intact AND NOT (s.truth = CAST({{ polconf.clickhouse_literal(positive) }} AS Nullable(String))) THEN s.row_count END) - 0), 0) AS Nullable(Float64)) AS tn,
+    CAST(CAST(COALESCE((SUM(CASE WHEN s.truth IS NOT NULL AND s.intact AND s.truth = CAST({{ polconf.clickhouse_literal(positive) }} AS Nullable(String)) THEN s.row_count END) - 0), 0) AS Nullable(Int64)) AS Nullable(Float64)) AS fn,
+    CAST(CAST(COALESCE((SUM(CASE WHEN s.truth IS NOT NULL AND s.intact AND NOT (s.truth = CAST({{ polconf.clickhouse_literal(positive) }} AS Nullable(String))) THEN s.row_count END) - 0), 0) AS Nullable(Int64)) AS Nullable(Float64)) AS tn,
 {%- endif %}
     MAX(toNullable(s.bad_labels)) AS bad_labels
   FROM checked_cells AS s
@@ -814,8 +814,8 @@ distinct_scores AS (
     s.segment_4 AS segment_4,
     s.segment_5 AS segment_5,
     s.score AS score,
-    COALESCE((SUM(CASE WHEN s.actual THEN 1 ELSE 0 END) - 0), 0) AS pos,
-    COALESCE((SUM(CASE WHEN s.actual THEN 0 ELSE 1 END) - 0), 0) AS neg
+    CAST(toInt64(COUNT(CASE WHEN s.actual THEN 1 END)) AS Nullable(Float64)) AS pos,
+    CAST(toInt64(COUNT(CASE WHEN NOT s.actual THEN 1 END)) AS Nullable(Float64)) AS neg
   FROM scored_rows AS s
   GROUP BY s.segment_1, s.segment_2, s.segment_3, s.segment_4, s.segment_5, s.score
 ),
@@ -823,26 +823,10 @@ sweep AS (
   SELECT
     *,
     COALESCE((SUM(s.pos) OVER (PARTITION BY s.segment_1, s.segment_2, s.segment_3, s.segment_4, s.segment_5 ORDER BY s.score DESC NULLS LAST ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW) - 0), 0) AS tp,
-    COALESCE((SUM(s.neg) OVER (PARTITION BY s.segment_1, s.segment_2, s.segment_3, s.segment_4, s.segment_5 ORDER BY s.score DESC NULLS LAST ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW) - 0), 0) AS fp,
     COALESCE((SUM(s.pos) OVER (PARTITION BY s.segment_1, s.segment_2, s.segment_3, s.segment_4, s.segment_5) - 0), 0) - COALESCE((SUM(s.pos) OVER (PARTITION BY s.segment_1, s.segment_2, s.segment_3, s.segment_4, s.segment_5 ORDER BY s.score DESC NULLS LAST ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW) - 0), 0) AS fn,
+    COALESCE((SUM(s.neg) OVER (PARTITION BY s.segment_1, s.segment_2, s.segment_3, s.segment_4, s.segment_5 ORDER BY s.score DESC NULLS LAST ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW) - 0), 0) AS fp,
     COALESCE((SUM(s.neg) OVER (PARTITION BY s.segment_1, s.segment_2, s.segment_3, s.segment_4, s.segment_5) - 0), 0) - COALESCE((SUM(s.neg) OVER (PARTITION BY s.segment_1, s.segment_2, s.segment_3, s.segment_4, s.segment_5 ORDER BY s.score DESC NULLS LAST ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW) - 0), 0) AS tn
   FROM distinct_scores AS s
-),
-swept AS (
-  SELECT
-    s.segment_1 AS segment_1,
-    s.segment_2 AS segment_2,
-    s.segment_3 AS segment_3,
-    s.segment_4 AS segment_4,
-    s.segment_5 AS segment_5,
-    s.score AS score,
-    CAST(s.pos AS Nullable(Float64)) AS pos,
-    CAST(s.neg AS Nullable(Float64)) AS neg,
-    CAST(s.tp AS Nullable(Float64)) AS tp,
-    CAST(s.fp AS Nullable(Float64)) AS fp,
-    CAST(s.fn AS Nullable(Float64)) AS fn,
-    CAST(s.tn AS Nullable(Float64)) AS tn
-  FROM sweep AS s
 ),
 score_points AS (
   SELECT
@@ -857,7 +841,7 @@ score_points AS (
     s.tn AS tn,
     s.score AS score,
     1 AS started
-  FROM swept AS s
+  FROM sweep AS s
 ),
 points AS (
   SELECT
@@ -992,7 +976,7 @@ checked_cells AS (
   SELECT
     *,
 {%- if positive is none %}
-    CASE WHEN COALESCE((SUM(CASE WHEN NOT (s.truth IN (0e0, 1e0)) THEN s.row_count END) OVER () - 0), 0) > 0 AND COALESCE((SUM(CASE WHEN NOT (s.truth IN ((-1e0), 1e0)) THEN s.row_count END) OVER () - 0), 0) > 0 THEN 1 ELSE 0 END AS bad_labels
+    CASE WHEN CAST(COALESCE((SUM(CASE WHEN NOT (s.truth IN (0e0, 1e0)) THEN s.row_count END) OVER () - 0), 0) AS Nullable(Int64)) > 0 AND CAST(COALESCE((SUM(CASE WHEN NOT (s.truth IN ((-1e0), 1e0)) THEN s.row_count END) OVER () - 0), 0) AS Nullable(Int64)) > 0 THEN 1 ELSE 0 END AS bad_labels
 {%- else %}
     CASE WHEN MIN(toNullable(CASE WHEN NOT (s.truth = CAST({{ polconf.clickhouse_literal(positive) }} AS Nullable(String))) THEN s.truth END)) OVER () <> COALESCE(MIN(toNullable(CASE WHEN NOT (s.truth = CAST({{ polconf.clickhouse_literal(positive) }} AS Nullable(String))) THEN s.truth END)) OVER (), NULL) OR MAX(toNullable(CASE WHEN NOT (s.truth = CAST({{ polconf.clickhouse_literal(positive) }} AS Nullable(String))) THEN s.truth END)) OVER () <> COALESCE(MIN(toNullable(CASE WHEN NOT (s.truth = CAST({{ polconf.clickhouse_literal(positive) }} AS Nullable(String))) THEN s.truth END)) OVER (), NULL) OR lowerUTF8(TRIM(COALESCE(MIN(toNullable(CASE WHEN NOT (s.truth = CAST({{ polconf.clickhouse_literal(positive) }} AS Nullable(String))) THEN s.truth END)) OVER (), NULL))) = lowerUTF8(TRIM(CAST({{ polconf.clickhouse_literal(positive) }} AS Nullable(String)))) THEN 1 ELSE 0 END AS bad_labels
 {%- endif %}
@@ -1005,8 +989,8 @@ counts AS (
     s.segment_3 AS segment_3,
     s.segment_4 AS segment_4,
     s.segment_5 AS segment_5,
-    COALESCE((SUM(CASE WHEN s.truth IS NOT NULL AND s.intact THEN s.row_count END) - 0), 0) AS n,
-    COALESCE((SUM(CASE WHEN NOT (s.truth IS NOT NULL AND s.intact) THEN s.row_count END) - 0), 0) AS n_missing,
+    CAST(COALESCE((SUM(CASE WHEN s.truth IS NOT NULL AND s.intact THEN s.row_count END) - 0), 0) AS Nullable(Int64)) AS n,
+    CAST(COALESCE((SUM(CASE WHEN NOT (s.truth IS NOT NULL AND s.intact) THEN s.row_count END) - 0), 0) AS Nullable(Int64)) AS n_missing,
     MAX(toNullable(s.bad_labels)) AS bad_labels
   FROM checked_cells AS s
   GROUP BY s.segment_1, s.segment_2, s.segment_3, s.segment_4, s.segment_5
@@ -1039,8 +1023,8 @@ distinct_scores AS (
     s.segment_4 AS segment_4,
     s.segment_5 AS segment_5,
     s.score AS score,
-    COALESCE((SUM(CASE WHEN s.actual THEN 1 ELSE 0 END) - 0), 0) AS pos,
-    COALESCE((SUM(CASE WHEN s.actual THEN 0 ELSE 1 END) - 0), 0) AS neg
+    CAST(toInt64(COUNT(CASE WHEN s.actual THEN 1 END)) AS Nullable(Float64)) AS pos,
+    CAST(toInt64(COUNT(CASE WHEN NOT s.actual THEN 1 END)) AS Nullable(Float64)) AS neg
   FROM scored_rows AS s
   GROUP BY s.segment_1, s.segment_2, s.segment_3, s.segment_4, s.segment_5, s.score
 ),
@@ -1049,10 +1033,10 @@ placed AS (
     *,
     CAST(s.pos AS Nullable(Float64)) AS mass,
     CAST(COALESCE((SUM(s.pos) OVER (PARTITION BY s.segment_1, s.segment_2, s.segment_3, s.segment_4, s.segment_5 ORDER BY s.score DESC NULLS LAST ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW) - 0), 0) AS Nullable(Float64)) AS tp,
-    CAST(COALESCE((SUM(s.pos) OVER (PARTITION BY s.segment_1, s.segment_2, s.segment_3, s.segment_4, s.segment_5 ORDER BY s.score DESC NULLS LAST ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING) - 0), 0) AS Nullable(Float64)) AS tp_above,
+    CAST(COALESCE((SUM(s.pos) OVER (PARTITION BY s.segment_1, s.segment_2, s.segment_3, s.segment_4, s.segment_5 ORDER BY s.score DESC NULLS LAST ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW) - 0), 0) - s.pos AS Nullable(Float64)) AS tp_above,
     CAST(COALESCE((SUM(s.pos) OVER (PARTITION BY s.segment_1, s.segment_2, s.segment_3, s.segment_4, s.segment_5) - 0), 0) AS Nullable(Float64)) AS positives,
     CAST(COALESCE((SUM(s.neg) OVER (PARTITION BY s.segment_1, s.segment_2, s.segment_3, s.segment_4, s.segment_5 ORDER BY s.score DESC NULLS LAST ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW) - 0), 0) AS Nullable(Float64)) AS fp,
-    CAST(COALESCE((SUM(s.neg) OVER (PARTITION BY s.segment_1, s.segment_2, s.segment_3, s.segment_4, s.segment_5 ORDER BY s.score DESC NULLS LAST ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING) - 0), 0) AS Nullable(Float64)) AS fp_above,
+    CAST(COALESCE((SUM(s.neg) OVER (PARTITION BY s.segment_1, s.segment_2, s.segment_3, s.segment_4, s.segment_5 ORDER BY s.score DESC NULLS LAST ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW) - 0), 0) - s.neg AS Nullable(Float64)) AS fp_above,
     CAST(COALESCE((SUM(s.neg) OVER (PARTITION BY s.segment_1, s.segment_2, s.segment_3, s.segment_4, s.segment_5) - 0), 0) AS Nullable(Float64)) AS negatives
   FROM distinct_scores AS s
 ),

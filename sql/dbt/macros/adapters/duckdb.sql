@@ -71,8 +71,8 @@ checked_cells AS (
   SELECT
     *,
 {%- if positive is none %}
-    CASE WHEN COALESCE(SUM(CASE WHEN COALESCE(pred <> FLOOR(pred), FALSE) THEN row_count END) OVER (), 0) > 0 THEN 1 ELSE 0 END AS bad_pred,
-    CASE WHEN COALESCE(SUM(CASE WHEN NOT (truth IN (0e0, 1e0)) OR NOT (pred IN (0e0, 1e0)) THEN row_count END) OVER (), 0) > 0 AND COALESCE(SUM(CASE WHEN NOT (truth IN ((-1e0), 1e0)) OR NOT (pred IN ((-1e0), 1e0)) THEN row_count END) OVER (), 0) > 0 THEN 1 ELSE 0 END AS bad_labels
+    CASE WHEN CAST(COALESCE(SUM(CASE WHEN COALESCE(pred <> FLOOR(pred), FALSE) THEN row_count END) OVER (), 0) AS BIGINT) > 0 THEN 1 ELSE 0 END AS bad_pred,
+    CASE WHEN CAST(COALESCE(SUM(CASE WHEN NOT (truth IN (0e0, 1e0)) OR NOT (pred IN (0e0, 1e0)) THEN row_count END) OVER (), 0) AS BIGINT) > 0 AND CAST(COALESCE(SUM(CASE WHEN NOT (truth IN ((-1e0), 1e0)) OR NOT (pred IN ((-1e0), 1e0)) THEN row_count END) OVER (), 0) AS BIGINT) > 0 THEN 1 ELSE 0 END AS bad_labels
 {%- else %}
     CASE WHEN MIN(CASE WHEN NOT (truth = CAST({{ polconf.duckdb_literal(positive) }} AS VARCHAR)) THEN truth END) OVER () <> COALESCE(MIN(CASE WHEN NOT (truth = CAST({{ polconf.duckdb_literal(positive) }} AS VARCHAR)) THEN truth END) OVER (), MIN(CASE WHEN NOT (pred = CAST({{ polconf.duckdb_literal(positive) }} AS VARCHAR)) THEN pred END) OVER (), NULL) OR MAX(CASE WHEN NOT (truth = CAST({{ polconf.duckdb_literal(positive) }} AS VARCHAR)) THEN truth END) OVER () <> COALESCE(MIN(CASE WHEN NOT (truth = CAST({{ polconf.duckdb_literal(positive) }} AS VARCHAR)) THEN truth END) OVER (), MIN(CASE WHEN NOT (pred = CAST({{ polconf.duckdb_literal(positive) }} AS VARCHAR)) THEN pred END) OVER (), NULL) OR MIN(CASE WHEN NOT (pred = CAST({{ polconf.duckdb_literal(positive) }} AS VARCHAR)) THEN pred END) OVER () <> COALESCE(MIN(CASE WHEN NOT (truth = CAST({{ polconf.duckdb_literal(positive) }} AS VARCHAR)) THEN truth END) OVER (), MIN(CASE WHEN NOT (pred = CAST({{ polconf.duckdb_literal(positive) }} AS VARCHAR)) THEN pred END) OVER (), NULL) OR MAX(CASE WHEN NOT (pred = CAST({{ polconf.duckdb_literal(positive) }} AS VARCHAR)) THEN pred END) OVER () <> COALESCE(MIN(CASE WHEN NOT (truth = CAST({{ polconf.duckdb_literal(positive) }} AS VARCHAR)) THEN truth END) OVER (), MIN(CASE WHEN NOT (pred = CAST({{ polconf.duckdb_literal(positive) }} AS VARCHAR)) THEN pred END) OVER (), NULL) OR LOWER(TRIM(COALESCE(MIN(CASE WHEN NOT (truth = CAST({{ polconf.duckdb_literal(positive) }} AS VARCHAR)) THEN truth END) OVER (), MIN(CASE WHEN NOT (pred = CAST({{ polconf.duckdb_literal(positive) }} AS VARCHAR)) THEN pred END) OVER (), NULL))) = LOWER(TRIM(CAST({{ polconf.duckdb_literal(positive) }} AS VARCHAR))) THEN 1 ELSE 0 END AS bad_labels
 {%- endif %}
@@ -85,19 +85,19 @@ counts AS (
     segment_3,
     segment_4,
     segment_5,
-    COALESCE(SUM(CASE WHEN truth IS NOT NULL AND pred IS NOT NULL THEN row_count END), 0) AS n,
-    COALESCE(SUM(CASE WHEN NOT (truth IS NOT NULL AND pred IS NOT NULL) THEN row_count END), 0) AS n_missing,
+    CAST(COALESCE(SUM(CASE WHEN truth IS NOT NULL AND pred IS NOT NULL THEN row_count END), 0) AS BIGINT) AS n,
+    CAST(COALESCE(SUM(CASE WHEN NOT (truth IS NOT NULL AND pred IS NOT NULL) THEN row_count END), 0) AS BIGINT) AS n_missing,
 {%- if positive is none %}
-    CAST(COALESCE(SUM(CASE WHEN truth = 1e0 AND pred = 1e0 THEN row_count END), 0) AS DOUBLE) AS tp,
-    CAST(COALESCE(SUM(CASE WHEN NOT (truth = 1e0) AND pred = 1e0 THEN row_count END), 0) AS DOUBLE) AS fp,
-    CAST(COALESCE(SUM(CASE WHEN truth = 1e0 AND NOT (pred = 1e0) THEN row_count END), 0) AS DOUBLE) AS fn,
-    CAST(COALESCE(SUM(CASE WHEN NOT (truth = 1e0) AND NOT (pred = 1e0) THEN row_count END), 0) AS DOUBLE) AS tn,
+    CAST(CAST(COALESCE(SUM(CASE WHEN truth = 1e0 AND pred = 1e0 THEN row_count END), 0) AS BIGINT) AS DOUBLE) AS tp,
+    CAST(CAST(COALESCE(SUM(CASE WHEN NOT (truth = 1e0) AND pred = 1e0 THEN row_count END), 0) AS BIGINT) AS DOUBLE) AS fp,
+    CAST(CAST(COALESCE(SUM(CASE WHEN truth = 1e0 AND NOT (pred = 1e0) THEN row_count END), 0) AS BIGINT) AS DOUBLE) AS fn,
+    CAST(CAST(COALESCE(SUM(CASE WHEN NOT (truth = 1e0) AND NOT (pred = 1e0) THEN row_count END), 0) AS BIGINT) AS DOUBLE) AS tn,
     MAX(bad_pred) AS bad_pred,
 {%- else %}
-    CAST(COALESCE(SUM(CASE WHEN truth = CAST({{ polconf.duckdb_literal(positive) }} AS VARCHAR) AND pred = CAST({{ polconf.duckdb_literal(positive) }} AS VARCHAR) THEN row_count END), 0) AS DOUBLE) AS tp,
-    CAST(COALESCE(SUM(CASE WHEN NOT (truth = CAST({{ polconf.duckdb_literal(positive) }} AS VARCHAR)) AND pred = CAST({{ polconf.duckdb_literal(positive) }} AS VARCHAR) THEN row_count END), 0) AS DOUBLE) AS fp,
-    CAST(COALESCE(SUM(CASE WHEN truth = CAST({{ polconf.duckdb_literal(positive) }} AS VARCHAR) AND NOT (pred = CAST({{ polconf.duckdb_literal(positive) }} AS VARCHAR)) THEN row_count END), 0) AS DOUBLE) AS fn,
-    CAST(COALESCE(SUM(CASE WHEN NOT (truth = CAST({{ polconf.duckdb_literal(positive) }} AS VARCHAR)) AND NOT (pred = CAST({{ polconf.duckdb_literal(positive) }} AS VARCHAR)) THEN row_count END), 0) AS DOUBLE) AS tn,
+    CAST(CAST(COALESCE(SUM(CASE WHEN truth = CAST({{ polconf.duckdb_literal(positive) }} AS VARCHAR) AND pred = CAST({{ polconf.duckdb_literal(positive) }} AS VARCHAR) THEN row_count END), 0) AS BIGINT) AS DOUBLE) AS tp,
+    CAST(CAST(COALESCE(SUM(CASE WHEN NOT (truth = CAST({{ polconf.duckdb_literal(positive) }} AS VARCHAR)) AND pred = CAST({{ polconf.duckdb_literal(positive) }} AS VARCHAR) THEN row_count END), 0) AS BIGINT) AS DOUBLE) AS fp,
+    CAST(CAST(COALESCE(SUM(CASE WHEN truth = CAST({{ polconf.duckdb_literal(positive) }} AS VARCHAR) AND NOT (pred = CAST({{ polconf.duckdb_literal(positive) }} AS VARCHAR)) THEN row_count END), 0) AS BIGINT) AS DOUBLE) AS fn,
+    CAST(CAST(COALESCE(SUM(CASE WHEN NOT (truth = CAST({{ polconf.duckdb_literal(positive) }} AS VARCHAR)) AND NOT (pred = CAST({{ polconf.duckdb_literal(positive) }} AS VARCHAR)) THEN row_count END), 0) AS BIGINT) AS DOUBLE) AS tn,
 {%- endif %}
     MAX(bad_labels) AS bad_labels
   FROM checked_cells
@@ -253,7 +253,7 @@ cells AS (
 checked_cells AS (
   SELECT
     *,
-    CASE WHEN COALESCE(SUM(CASE WHEN COALESCE(CASE WHEN regexp_matches(typeof(pred), '^(DOUBLE|FLOAT|DECIMAL)') THEN TRY_CAST(pred AS DOUBLE) END <> FLOOR(CASE WHEN regexp_matches(typeof(pred), '^(DOUBLE|FLOAT|DECIMAL)') THEN TRY_CAST(pred AS DOUBLE) END), FALSE) THEN row_count END) OVER (), 0) > 0 THEN 1 ELSE 0 END AS bad_pred
+    CASE WHEN CAST(COALESCE(SUM(CASE WHEN COALESCE(CASE WHEN regexp_matches(typeof(pred), '^(DOUBLE|FLOAT|DECIMAL)') THEN TRY_CAST(pred AS DOUBLE) END <> FLOOR(CASE WHEN regexp_matches(typeof(pred), '^(DOUBLE|FLOAT|DECIMAL)') THEN TRY_CAST(pred AS DOUBLE) END), FALSE) THEN row_count END) OVER (), 0) AS BIGINT) > 0 THEN 1 ELSE 0 END AS bad_pred
   FROM cells
 ),
 counts AS (
@@ -265,9 +265,9 @@ counts AS (
     segment_5,
     truth,
     pred,
-    CASE WHEN truth IS NOT NULL AND pred IS NOT NULL THEN row_count ELSE 0 END AS n,
-    CASE WHEN NOT (truth IS NOT NULL AND pred IS NOT NULL) THEN row_count ELSE 0 END AS n_missing,
-    CAST(CASE WHEN truth IS NOT NULL AND pred IS NOT NULL THEN row_count ELSE 0 END AS DOUBLE) AS mass,
+    CAST(CASE WHEN truth IS NOT NULL AND pred IS NOT NULL THEN row_count ELSE 0 END AS BIGINT) AS n,
+    CAST(CASE WHEN NOT (truth IS NOT NULL AND pred IS NOT NULL) THEN row_count ELSE 0 END AS BIGINT) AS n_missing,
+    CAST(CAST(CASE WHEN truth IS NOT NULL AND pred IS NOT NULL THEN row_count ELSE 0 END AS BIGINT) AS DOUBLE) AS mass,
     bad_pred
   FROM checked_cells
 ),
@@ -409,7 +409,7 @@ cells AS (
 checked_cells AS (
   SELECT
     *,
-    CASE WHEN COALESCE(SUM(CASE WHEN COALESCE(CASE WHEN regexp_matches(typeof(pred), '^(DOUBLE|FLOAT|DECIMAL)') THEN TRY_CAST(pred AS DOUBLE) END <> FLOOR(CASE WHEN regexp_matches(typeof(pred), '^(DOUBLE|FLOAT|DECIMAL)') THEN TRY_CAST(pred AS DOUBLE) END), FALSE) THEN row_count END) OVER (), 0) > 0 THEN 1 ELSE 0 END AS bad_pred
+    CASE WHEN CAST(COALESCE(SUM(CASE WHEN COALESCE(CASE WHEN regexp_matches(typeof(pred), '^(DOUBLE|FLOAT|DECIMAL)') THEN TRY_CAST(pred AS DOUBLE) END <> FLOOR(CASE WHEN regexp_matches(typeof(pred), '^(DOUBLE|FLOAT|DECIMAL)') THEN TRY_CAST(pred AS DOUBLE) END), FALSE) THEN row_count END) OVER (), 0) AS BIGINT) > 0 THEN 1 ELSE 0 END AS bad_pred
   FROM cells
 ),
 counts AS (
@@ -421,8 +421,8 @@ counts AS (
     segment_5,
     truth,
     pred,
-    row_count AS n,
-    CAST(row_count AS DOUBLE) AS mass,
+    CAST(row_count AS BIGINT) AS n,
+    CAST(CAST(row_count AS BIGINT) AS DOUBLE) AS mass,
     bad_pred
   FROM checked_cells
 ),
@@ -520,7 +520,7 @@ cells AS (
 checked_cells AS (
   SELECT
     *,
-    CASE WHEN COALESCE(SUM(CASE WHEN COALESCE(CASE WHEN regexp_matches(typeof(pred), '^(DOUBLE|FLOAT|DECIMAL)') THEN TRY_CAST(pred AS DOUBLE) END <> FLOOR(CASE WHEN regexp_matches(typeof(pred), '^(DOUBLE|FLOAT|DECIMAL)') THEN TRY_CAST(pred AS DOUBLE) END), FALSE) THEN row_count END) OVER (), 0) > 0 THEN 1 ELSE 0 END AS bad_pred
+    CASE WHEN CAST(COALESCE(SUM(CASE WHEN COALESCE(CASE WHEN regexp_matches(typeof(pred), '^(DOUBLE|FLOAT|DECIMAL)') THEN TRY_CAST(pred AS DOUBLE) END <> FLOOR(CASE WHEN regexp_matches(typeof(pred), '^(DOUBLE|FLOAT|DECIMAL)') THEN TRY_CAST(pred AS DOUBLE) END), FALSE) THEN row_count END) OVER (), 0) AS BIGINT) > 0 THEN 1 ELSE 0 END AS bad_pred
   FROM cells
 ),
 counts AS (
@@ -532,9 +532,9 @@ counts AS (
     segment_5,
     truth,
     pred,
-    CASE WHEN truth IS NOT NULL AND pred IS NOT NULL THEN row_count ELSE 0 END AS n,
-    CASE WHEN NOT (truth IS NOT NULL AND pred IS NOT NULL) THEN row_count ELSE 0 END AS n_missing,
-    CAST(CASE WHEN truth IS NOT NULL AND pred IS NOT NULL THEN row_count ELSE 0 END AS DOUBLE) AS mass,
+    CAST(CASE WHEN truth IS NOT NULL AND pred IS NOT NULL THEN row_count ELSE 0 END AS BIGINT) AS n,
+    CAST(CASE WHEN NOT (truth IS NOT NULL AND pred IS NOT NULL) THEN row_count ELSE 0 END AS BIGINT) AS n_missing,
+    CAST(CAST(CASE WHEN truth IS NOT NULL AND pred IS NOT NULL THEN row_count ELSE 0 END AS BIGINT) AS DOUBLE) AS mass,
     bad_pred
   FROM checked_cells
 ),
@@ -706,7 +706,7 @@ checked_cells AS (
   SELECT
     *,
 {%- if positive is none %}
-    CASE WHEN COALESCE(SUM(CASE WHEN NOT (truth IN (0e0, 1e0)) THEN row_count END) OVER (), 0) > 0 AND COALESCE(SUM(CASE WHEN NOT (truth IN ((-1e0), 1e0)) THEN row_count END) OVER (), 0) > 0 THEN 1 ELSE 0 END AS bad_labels
+    CASE WHEN CAST(COALESCE(SUM(CASE WHEN NOT (truth IN (0e0, 1e0)) THEN row_count END) OVER (), 0) AS BIGINT) > 0 AND CAST(COALESCE(SUM(CASE WHEN NOT (truth IN ((-1e0), 1e0)) THEN row_count END) OVER (), 0) AS BIGINT) > 0 THEN 1 ELSE 0 END AS bad_labels
 {%- else %}
     CASE WHEN MIN(CASE WHEN NOT (truth = CAST({{ polconf.duckdb_literal(positive) }} AS VARCHAR)) THEN truth END) OVER () <> COALESCE(MIN(CASE WHEN NOT (truth = CAST({{ polconf.duckdb_literal(positive) }} AS VARCHAR)) THEN truth END) OVER (), NULL) OR MAX(CASE WHEN NOT (truth = CAST({{ polconf.duckdb_literal(positive) }} AS VARCHAR)) THEN truth END) OVER () <> COALESCE(MIN(CASE WHEN NOT (truth = CAST({{ polconf.duckdb_literal(positive) }} AS VARCHAR)) THEN truth END) OVER (), NULL) OR LOWER(TRIM(COALESCE(MIN(CASE WHEN NOT (truth = CAST({{ polconf.duckdb_literal(positive) }} AS VARCHAR)) THEN truth END) OVER (), NULL))) = LOWER(TRIM(CAST({{ polconf.duckdb_literal(positive) }} AS VARCHAR))) THEN 1 ELSE 0 END AS bad_labels
 {%- endif %}
@@ -719,14 +719,14 @@ counts AS (
     segment_3,
     segment_4,
     segment_5,
-    COALESCE(SUM(CASE WHEN truth IS NOT NULL AND intact THEN row_count END), 0) AS n,
-    COALESCE(SUM(CASE WHEN NOT (truth IS NOT NULL AND intact) THEN row_count END), 0) AS n_missing,
+    CAST(COALESCE(SUM(CASE WHEN truth IS NOT NULL AND intact THEN row_count END), 0) AS BIGINT) AS n,
+    CAST(COALESCE(SUM(CASE WHEN NOT (truth IS NOT NULL AND intact) THEN row_count END), 0) AS BIGINT) AS n_missing,
 {%- if positive is none %}
-    CAST(COALESCE(SUM(CASE WHEN truth IS NOT NULL AND intact AND truth = 1e0 THEN row_count END), 0) AS DOUBLE) AS fn,
-    CAST(COALESCE(SUM(CASE WHEN truth IS NOT NULL AND intact AND NOT (truth = 1e0) THEN row_count END), 0) AS DOUBLE) AS tn,
+    CAST(CAST(COALESCE(SUM(CASE WHEN truth IS NOT NULL AND intact AND truth = 1e0 THEN row_count END), 0) AS BIGINT) AS DOUBLE) AS fn,
+    CAST(CAST(COALESCE(SUM(CASE WHEN truth IS NOT NULL AND intact AND NOT (truth = 1e0) THEN row_count END), 0) AS BIGINT) AS DOUBLE) AS tn,
 {%- else %}
-    CAST(COALESCE(SUM(CASE WHEN truth IS NOT NULL AND intact AND truth = CAST({{ polconf.duckdb_literal(positive) }} AS VARCHAR) THEN row_count END), 0) AS DOUBLE) AS fn,
-    CAST(COALESCE(SUM(CASE WHEN truth IS NOT NULL AND intact AND NOT (truth = CAST({{ polconf.duckdb_literal(positive) }} AS VARCHAR)) THEN row_count END), 0) AS DOUBLE) AS tn,
+    CAST(CAST(COALESCE(SUM(CASE WHEN truth IS NOT NULL AND intact AND truth = CAST({{ polconf.duckdb_literal(positive) }} AS VARCHAR) THEN row_count END), 0) AS BIGINT) AS DOUBLE) AS fn,
+    CAST(CAST(COALESCE(SUM(CASE WHEN truth IS NOT NULL AND intact AND NOT (truth = CAST({{ polconf.duckdb_literal(positive) }} AS VARCHAR)) THEN row_count END), 0) AS BIGINT) AS DOUBLE) AS tn,
 {%- endif %}
     MAX(bad_labels) AS bad_labels
   FROM checked_cells
@@ -756,7 +756,7 @@ complete_rows AS (
   FROM clean_rows
   WHERE truth IS NOT NULL AND intact
 ),
-scored_rows AS (
+scored_rows AS NOT MATERIALIZED (
   SELECT
     segment_1,
     segment_2,
@@ -771,43 +771,93 @@ scored_rows AS (
 {%- endif %}
   FROM complete_rows
 ),
-distinct_scores AS (
+class_totals AS (
   SELECT
     segment_1,
     segment_2,
     segment_3,
     segment_4,
     segment_5,
-    score,
-    COALESCE(SUM(CASE WHEN actual THEN 1 ELSE 0 END), 0) AS pos,
-    COALESCE(SUM(CASE WHEN actual THEN 0 ELSE 1 END), 0) AS neg
+    CAST(COUNT(CASE WHEN actual THEN 1 END) AS DOUBLE) AS positives,
+    CAST(COUNT(CASE WHEN NOT actual THEN 1 END) AS DOUBLE) AS negatives
   FROM scored_rows
-  GROUP BY segment_1, segment_2, segment_3, segment_4, segment_5, score
+  GROUP BY segment_1, segment_2, segment_3, segment_4, segment_5
+),
+few_rows AS (
+  SELECT unnest(one)
+  FROM (SELECT unnest(list(each)) AS one FROM class_totals AS each)
+),
+segments AS (
+  SELECT
+    *,
+    CAST(ROW_NUMBER() OVER (ORDER BY segment_1 NULLS LAST, segment_2 NULLS LAST, segment_3 NULLS LAST, segment_4 NULLS LAST, segment_5 NULLS LAST) AS INTEGER) AS segment_id
+  FROM few_rows
+),
+segment_ids AS (
+  SELECT segment_1, segment_2, segment_3, segment_4, segment_5, segment_id
+  FROM segments
+),
+numbered_rows AS (
+  SELECT l.*, r.segment_id
+  FROM scored_rows AS l
+  INNER JOIN segment_ids AS r ON l.segment_1 IS NOT DISTINCT FROM r.segment_1 AND l.segment_2 IS NOT DISTINCT FROM r.segment_2 AND l.segment_3 IS NOT DISTINCT FROM r.segment_3 AND l.segment_4 IS NOT DISTINCT FROM r.segment_4 AND l.segment_5 IS NOT DISTINCT FROM r.segment_5
+),
+placed AS (
+  SELECT
+    segment_id,
+    score,
+    RANK() OVER (PARTITION BY segment_id ORDER BY score DESC NULLS LAST) - 1 AS seen_above,
+    COUNT(*) OVER (PARTITION BY segment_id ORDER BY score DESC NULLS LAST) AS seen,
+    CAST(COALESCE(SUM(CASE WHEN actual THEN 1 ELSE 0 END) OVER (PARTITION BY segment_id ORDER BY score DESC NULLS LAST RANGE UNBOUNDED PRECEDING), 0) AS BIGINT) AS hits,
+    CAST(COALESCE(SUM(CASE WHEN actual THEN 1 ELSE 0 END) OVER (PARTITION BY segment_id ORDER BY score DESC NULLS LAST RANGE BETWEEN CURRENT ROW AND CURRENT ROW), 0) AS BIGINT) AS tied_hits,
+    ROW_NUMBER() OVER (PARTITION BY segment_id ORDER BY score DESC NULLS LAST) AS row_place
+  FROM numbered_rows
+),
+last_of_ties AS (
+  SELECT *
+  FROM placed
+  WHERE row_place = seen
+),
+segment_columns AS (
+  SELECT
+    segment_id,
+    segment_1,
+    segment_2,
+    segment_3,
+    segment_4,
+    segment_5,
+    positives,
+    negatives
+  FROM segments
+),
+with_segments AS (
+  SELECT
+    l.*,
+    r.segment_1,
+    r.segment_2,
+    r.segment_3,
+    r.segment_4,
+    r.segment_5,
+    r.positives,
+    r.negatives
+  FROM last_of_ties AS l
+  INNER JOIN segment_columns AS r ON l.segment_id = r.segment_id
 ),
 sweep AS (
   SELECT
-    *,
-    COALESCE(SUM(pos) OVER (PARTITION BY segment_1, segment_2, segment_3, segment_4, segment_5 ORDER BY score DESC NULLS LAST ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW), 0) AS tp,
-    COALESCE(SUM(neg) OVER (PARTITION BY segment_1, segment_2, segment_3, segment_4, segment_5 ORDER BY score DESC NULLS LAST ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW), 0) AS fp,
-    COALESCE(SUM(pos) OVER (PARTITION BY segment_1, segment_2, segment_3, segment_4, segment_5), 0) - COALESCE(SUM(pos) OVER (PARTITION BY segment_1, segment_2, segment_3, segment_4, segment_5 ORDER BY score DESC NULLS LAST ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW), 0) AS fn,
-    COALESCE(SUM(neg) OVER (PARTITION BY segment_1, segment_2, segment_3, segment_4, segment_5), 0) - COALESCE(SUM(neg) OVER (PARTITION BY segment_1, segment_2, segment_3, segment_4, segment_5 ORDER BY score DESC NULLS LAST ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW), 0) AS tn
-  FROM distinct_scores
-),
-swept AS (
-  SELECT
     segment_1,
     segment_2,
     segment_3,
     segment_4,
     segment_5,
     score,
-    CAST(pos AS DOUBLE) AS pos,
-    CAST(neg AS DOUBLE) AS neg,
-    CAST(tp AS DOUBLE) AS tp,
-    CAST(fp AS DOUBLE) AS fp,
-    CAST(fn AS DOUBLE) AS fn,
-    CAST(tn AS DOUBLE) AS tn
-  FROM sweep
+    CAST(tied_hits AS DOUBLE) AS pos,
+    CAST(seen - seen_above - tied_hits AS DOUBLE) AS neg,
+    CAST(hits AS DOUBLE) AS tp,
+    CAST(seen - hits AS DOUBLE) AS fp,
+    positives - CAST(hits AS DOUBLE) AS fn,
+    negatives - CAST(seen - hits AS DOUBLE) AS tn
+  FROM with_segments
 ),
 score_points AS (
   SELECT
@@ -822,7 +872,7 @@ score_points AS (
     tn,
     score,
     1 AS started
-  FROM swept
+  FROM sweep
 ),
 points AS (
   SELECT
@@ -945,7 +995,7 @@ checked_cells AS (
   SELECT
     *,
 {%- if positive is none %}
-    CASE WHEN COALESCE(SUM(CASE WHEN NOT (truth IN (0e0, 1e0)) THEN row_count END) OVER (), 0) > 0 AND COALESCE(SUM(CASE WHEN NOT (truth IN ((-1e0), 1e0)) THEN row_count END) OVER (), 0) > 0 THEN 1 ELSE 0 END AS bad_labels
+    CASE WHEN CAST(COALESCE(SUM(CASE WHEN NOT (truth IN (0e0, 1e0)) THEN row_count END) OVER (), 0) AS BIGINT) > 0 AND CAST(COALESCE(SUM(CASE WHEN NOT (truth IN ((-1e0), 1e0)) THEN row_count END) OVER (), 0) AS BIGINT) > 0 THEN 1 ELSE 0 END AS bad_labels
 {%- else %}
     CASE WHEN MIN(CASE WHEN NOT (truth = CAST({{ polconf.duckdb_literal(positive) }} AS VARCHAR)) THEN truth END) OVER () <> COALESCE(MIN(CASE WHEN NOT (truth = CAST({{ polconf.duckdb_literal(positive) }} AS VARCHAR)) THEN truth END) OVER (), NULL) OR MAX(CASE WHEN NOT (truth = CAST({{ polconf.duckdb_literal(positive) }} AS VARCHAR)) THEN truth END) OVER () <> COALESCE(MIN(CASE WHEN NOT (truth = CAST({{ polconf.duckdb_literal(positive) }} AS VARCHAR)) THEN truth END) OVER (), NULL) OR LOWER(TRIM(COALESCE(MIN(CASE WHEN NOT (truth = CAST({{ polconf.duckdb_literal(positive) }} AS VARCHAR)) THEN truth END) OVER (), NULL))) = LOWER(TRIM(CAST({{ polconf.duckdb_literal(positive) }} AS VARCHAR))) THEN 1 ELSE 0 END AS bad_labels
 {%- endif %}
@@ -958,8 +1008,8 @@ counts AS (
     segment_3,
     segment_4,
     segment_5,
-    COALESCE(SUM(CASE WHEN truth IS NOT NULL AND intact THEN row_count END), 0) AS n,
-    COALESCE(SUM(CASE WHEN NOT (truth IS NOT NULL AND intact) THEN row_count END), 0) AS n_missing,
+    CAST(COALESCE(SUM(CASE WHEN truth IS NOT NULL AND intact THEN row_count END), 0) AS BIGINT) AS n,
+    CAST(COALESCE(SUM(CASE WHEN NOT (truth IS NOT NULL AND intact) THEN row_count END), 0) AS BIGINT) AS n_missing,
     MAX(bad_labels) AS bad_labels
   FROM checked_cells
   GROUP BY segment_1, segment_2, segment_3, segment_4, segment_5
@@ -991,8 +1041,8 @@ class_totals AS (
     segment_3,
     segment_4,
     segment_5,
-    COALESCE(SUM(CASE WHEN actual THEN 1 ELSE 0 END), 0) AS positives,
-    COALESCE(SUM(CASE WHEN actual THEN 0 ELSE 1 END), 0) AS negatives
+    CAST(COUNT(CASE WHEN actual THEN 1 END) AS DOUBLE) AS positives,
+    CAST(COUNT(CASE WHEN NOT actual THEN 1 END) AS DOUBLE) AS negatives
   FROM scored_rows
   GROUP BY segment_1, segment_2, segment_3, segment_4, segment_5
 ),
@@ -1046,17 +1096,14 @@ placed AS (
     CAST(seen_above - hits_above AS DOUBLE) AS fp_above
   FROM among_positives
 ),
-segment_totals AS (
-  SELECT
-    segment_id,
-    CAST(positives AS DOUBLE) AS positives,
-    CAST(negatives AS DOUBLE) AS negatives
+segment_columns AS (
+  SELECT segment_id, positives, negatives
   FROM segments
 ),
-with_totals AS (
+with_segments AS (
   SELECT l.*, r.positives, r.negatives
   FROM placed AS l
-  INNER JOIN segment_totals AS r ON l.segment_id IS NOT DISTINCT FROM r.segment_id
+  INNER JOIN segment_columns AS r ON l.segment_id = r.segment_id
 ),
 rank_sums AS (
   SELECT
@@ -1066,7 +1113,7 @@ rank_sums AS (
     MAX(negatives) AS part_3,
     MAX(tp / NULLIF(positives, 0) - fp / NULLIF(negatives, 0)) AS part_4,
     MAX(-(tp_above / NULLIF(positives, 0) - fp_above / NULLIF(negatives, 0))) AS part_5
-  FROM with_totals
+  FROM with_segments
   GROUP BY segment_id
 ),
 ranked AS (
@@ -1076,29 +1123,33 @@ ranked AS (
     CASE WHEN CASE WHEN part_4 >= part_5 THEN part_4 WHEN part_4 < part_5 THEN part_5 END < 0e0 THEN 0e0 WHEN CASE WHEN part_4 >= part_5 THEN part_4 WHEN part_4 < part_5 THEN part_5 END > 1e0 THEN 1e0 ELSE CASE WHEN part_4 >= part_5 THEN part_4 WHEN part_4 < part_5 THEN part_5 END END AS value_ks
   FROM rank_sums
 ),
-joined AS (
+segment_columns_2 AS (
+  SELECT segment_id, segment_1, segment_2, segment_3, segment_4, segment_5
+  FROM segments
+),
+with_segments_2 AS (
   SELECT l.*, r.segment_1, r.segment_2, r.segment_3, r.segment_4, r.segment_5
   FROM ranked AS l
-  INNER JOIN segment_ids AS r ON l.segment_id IS NOT DISTINCT FROM r.segment_id
+  INNER JOIN segment_columns_2 AS r ON l.segment_id = r.segment_id
 ),
-ranked_segments AS (
+derived AS (
   SELECT segment_1, segment_2, segment_3, segment_4, segment_5, value_roc_auc, value_ks
-  FROM joined
+  FROM with_segments_2
 ),
-joined_2 AS (
+joined AS (
   SELECT l.*, r.value_roc_auc, r.value_ks
   FROM counts AS l
-  LEFT JOIN ranked_segments AS r ON l.segment_1 IS NOT DISTINCT FROM r.segment_1 AND l.segment_2 IS NOT DISTINCT FROM r.segment_2 AND l.segment_3 IS NOT DISTINCT FROM r.segment_3 AND l.segment_4 IS NOT DISTINCT FROM r.segment_4 AND l.segment_5 IS NOT DISTINCT FROM r.segment_5
+  LEFT JOIN derived AS r ON l.segment_1 IS NOT DISTINCT FROM r.segment_1 AND l.segment_2 IS NOT DISTINCT FROM r.segment_2 AND l.segment_3 IS NOT DISTINCT FROM r.segment_3 AND l.segment_4 IS NOT DISTINCT FROM r.segment_4 AND l.segment_5 IS NOT DISTINCT FROM r.segment_5
 )
 SELECT
-  {% if segments[0] %}joined_2.segment_1 AS {{ segments[0] }},{% endif %}
-  {% if segments[1] %}joined_2.segment_2 AS {{ segments[1] }},{% endif %}
-  {% if segments[2] %}joined_2.segment_3 AS {{ segments[2] }},{% endif %}
-  {% if segments[3] %}joined_2.segment_4 AS {{ segments[3] }},{% endif %}
-  {% if segments[4] %}joined_2.segment_5 AS {{ segments[4] }},{% endif %}
-  CASE WHEN joined_2.bad_labels = 0 THEN CAST(joined_2.n AS BIGINT) END AS "n",
-  CASE WHEN joined_2.bad_labels = 0 THEN CAST(joined_2.n_missing AS BIGINT) END AS "n_missing",
-  CASE WHEN joined_2.bad_labels = 0 THEN joined_2.value_roc_auc END AS "roc_auc",
-  CASE WHEN joined_2.bad_labels = 0 THEN joined_2.value_ks END AS "ks"
-FROM joined_2
+  {% if segments[0] %}joined.segment_1 AS {{ segments[0] }},{% endif %}
+  {% if segments[1] %}joined.segment_2 AS {{ segments[1] }},{% endif %}
+  {% if segments[2] %}joined.segment_3 AS {{ segments[2] }},{% endif %}
+  {% if segments[3] %}joined.segment_4 AS {{ segments[3] }},{% endif %}
+  {% if segments[4] %}joined.segment_5 AS {{ segments[4] }},{% endif %}
+  CASE WHEN joined.bad_labels = 0 THEN CAST(joined.n AS BIGINT) END AS "n",
+  CASE WHEN joined.bad_labels = 0 THEN CAST(joined.n_missing AS BIGINT) END AS "n_missing",
+  CASE WHEN joined.bad_labels = 0 THEN joined.value_roc_auc END AS "roc_auc",
+  CASE WHEN joined.bad_labels = 0 THEN joined.value_ks END AS "ks"
+FROM joined
 {% endmacro %}

@@ -71,8 +71,8 @@ checked_cells AS (
   SELECT
     *,
 {%- if positive is none %}
-    CASE WHEN COALESCE(SUM(CASE WHEN COALESCE(pred <> FLOOR(pred), FALSE) THEN row_count END) OVER (), 0) > 0 THEN 1 ELSE 0 END AS bad_pred,
-    CASE WHEN COALESCE(SUM(CASE WHEN NOT (truth IN (0e0, 1e0)) OR NOT (pred IN (0e0, 1e0)) THEN row_count END) OVER (), 0) > 0 AND COALESCE(SUM(CASE WHEN NOT (truth IN ((-1e0), 1e0)) OR NOT (pred IN ((-1e0), 1e0)) THEN row_count END) OVER (), 0) > 0 THEN 1 ELSE 0 END AS bad_labels
+    CASE WHEN CAST(COALESCE(SUM(CASE WHEN COALESCE(pred <> FLOOR(pred), FALSE) THEN row_count END) OVER (), 0) AS BIGINT) > 0 THEN 1 ELSE 0 END AS bad_pred,
+    CASE WHEN CAST(COALESCE(SUM(CASE WHEN NOT (truth IN (0e0, 1e0)) OR NOT (pred IN (0e0, 1e0)) THEN row_count END) OVER (), 0) AS BIGINT) > 0 AND CAST(COALESCE(SUM(CASE WHEN NOT (truth IN ((-1e0), 1e0)) OR NOT (pred IN ((-1e0), 1e0)) THEN row_count END) OVER (), 0) AS BIGINT) > 0 THEN 1 ELSE 0 END AS bad_labels
 {%- else %}
     CASE WHEN MIN(CASE WHEN NOT (truth = CAST({{ polconf.trino_literal(positive) }} AS VARCHAR)) THEN truth END) OVER () <> COALESCE(MIN(CASE WHEN NOT (truth = CAST({{ polconf.trino_literal(positive) }} AS VARCHAR)) THEN truth END) OVER (), MIN(CASE WHEN NOT (pred = CAST({{ polconf.trino_literal(positive) }} AS VARCHAR)) THEN pred END) OVER (), NULL) OR MAX(CASE WHEN NOT (truth = CAST({{ polconf.trino_literal(positive) }} AS VARCHAR)) THEN truth END) OVER () <> COALESCE(MIN(CASE WHEN NOT (truth = CAST({{ polconf.trino_literal(positive) }} AS VARCHAR)) THEN truth END) OVER (), MIN(CASE WHEN NOT (pred = CAST({{ polconf.trino_literal(positive) }} AS VARCHAR)) THEN pred END) OVER (), NULL) OR MIN(CASE WHEN NOT (pred = CAST({{ polconf.trino_literal(positive) }} AS VARCHAR)) THEN pred END) OVER () <> COALESCE(MIN(CASE WHEN NOT (truth = CAST({{ polconf.trino_literal(positive) }} AS VARCHAR)) THEN truth END) OVER (), MIN(CASE WHEN NOT (pred = CAST({{ polconf.trino_literal(positive) }} AS VARCHAR)) THEN pred END) OVER (), NULL) OR MAX(CASE WHEN NOT (pred = CAST({{ polconf.trino_literal(positive) }} AS VARCHAR)) THEN pred END) OVER () <> COALESCE(MIN(CASE WHEN NOT (truth = CAST({{ polconf.trino_literal(positive) }} AS VARCHAR)) THEN truth END) OVER (), MIN(CASE WHEN NOT (pred = CAST({{ polconf.trino_literal(positive) }} AS VARCHAR)) THEN pred END) OVER (), NULL) OR LOWER(TRIM(BOTH ' ' FROM COALESCE(MIN(CASE WHEN NOT (truth = CAST({{ polconf.trino_literal(positive) }} AS VARCHAR)) THEN truth END) OVER (), MIN(CASE WHEN NOT (pred = CAST({{ polconf.trino_literal(positive) }} AS VARCHAR)) THEN pred END) OVER (), NULL))) = LOWER(TRIM(BOTH ' ' FROM CAST({{ polconf.trino_literal(positive) }} AS VARCHAR))) THEN 1 ELSE 0 END AS bad_labels
 {%- endif %}
@@ -85,19 +85,19 @@ counts AS (
     segment_3,
     segment_4,
     segment_5,
-    COALESCE(SUM(CASE WHEN truth IS NOT NULL AND pred IS NOT NULL THEN row_count END), 0) AS n,
-    COALESCE(SUM(CASE WHEN NOT (truth IS NOT NULL AND pred IS NOT NULL) THEN row_count END), 0) AS n_missing,
+    CAST(COALESCE(SUM(CASE WHEN truth IS NOT NULL AND pred IS NOT NULL THEN row_count END), 0) AS BIGINT) AS n,
+    CAST(COALESCE(SUM(CASE WHEN NOT (truth IS NOT NULL AND pred IS NOT NULL) THEN row_count END), 0) AS BIGINT) AS n_missing,
 {%- if positive is none %}
-    CAST(COALESCE(SUM(CASE WHEN truth = 1e0 AND pred = 1e0 THEN row_count END), 0) AS DOUBLE) AS tp,
-    CAST(COALESCE(SUM(CASE WHEN NOT (truth = 1e0) AND pred = 1e0 THEN row_count END), 0) AS DOUBLE) AS fp,
-    CAST(COALESCE(SUM(CASE WHEN truth = 1e0 AND NOT (pred = 1e0) THEN row_count END), 0) AS DOUBLE) AS fn,
-    CAST(COALESCE(SUM(CASE WHEN NOT (truth = 1e0) AND NOT (pred = 1e0) THEN row_count END), 0) AS DOUBLE) AS tn,
+    CAST(CAST(COALESCE(SUM(CASE WHEN truth = 1e0 AND pred = 1e0 THEN row_count END), 0) AS BIGINT) AS DOUBLE) AS tp,
+    CAST(CAST(COALESCE(SUM(CASE WHEN NOT (truth = 1e0) AND pred = 1e0 THEN row_count END), 0) AS BIGINT) AS DOUBLE) AS fp,
+    CAST(CAST(COALESCE(SUM(CASE WHEN truth = 1e0 AND NOT (pred = 1e0) THEN row_count END), 0) AS BIGINT) AS DOUBLE) AS fn,
+    CAST(CAST(COALESCE(SUM(CASE WHEN NOT (truth = 1e0) AND NOT (pred = 1e0) THEN row_count END), 0) AS BIGINT) AS DOUBLE) AS tn,
     MAX(bad_pred) AS bad_pred,
 {%- else %}
-    CAST(COALESCE(SUM(CASE WHEN truth = CAST({{ polconf.trino_literal(positive) }} AS VARCHAR) AND pred = CAST({{ polconf.trino_literal(positive) }} AS VARCHAR) THEN row_count END), 0) AS DOUBLE) AS tp,
-    CAST(COALESCE(SUM(CASE WHEN NOT (truth = CAST({{ polconf.trino_literal(positive) }} AS VARCHAR)) AND pred = CAST({{ polconf.trino_literal(positive) }} AS VARCHAR) THEN row_count END), 0) AS DOUBLE) AS fp,
-    CAST(COALESCE(SUM(CASE WHEN truth = CAST({{ polconf.trino_literal(positive) }} AS VARCHAR) AND NOT (pred = CAST({{ polconf.trino_literal(positive) }} AS VARCHAR)) THEN row_count END), 0) AS DOUBLE) AS fn,
-    CAST(COALESCE(SUM(CASE WHEN NOT (truth = CAST({{ polconf.trino_literal(positive) }} AS VARCHAR)) AND NOT (pred = CAST({{ polconf.trino_literal(positive) }} AS VARCHAR)) THEN row_count END), 0) AS DOUBLE) AS tn,
+    CAST(CAST(COALESCE(SUM(CASE WHEN truth = CAST({{ polconf.trino_literal(positive) }} AS VARCHAR) AND pred = CAST({{ polconf.trino_literal(positive) }} AS VARCHAR) THEN row_count END), 0) AS BIGINT) AS DOUBLE) AS tp,
+    CAST(CAST(COALESCE(SUM(CASE WHEN NOT (truth = CAST({{ polconf.trino_literal(positive) }} AS VARCHAR)) AND pred = CAST({{ polconf.trino_literal(positive) }} AS VARCHAR) THEN row_count END), 0) AS BIGINT) AS DOUBLE) AS fp,
+    CAST(CAST(COALESCE(SUM(CASE WHEN truth = CAST({{ polconf.trino_literal(positive) }} AS VARCHAR) AND NOT (pred = CAST({{ polconf.trino_literal(positive) }} AS VARCHAR)) THEN row_count END), 0) AS BIGINT) AS DOUBLE) AS fn,
+    CAST(CAST(COALESCE(SUM(CASE WHEN NOT (truth = CAST({{ polconf.trino_literal(positive) }} AS VARCHAR)) AND NOT (pred = CAST({{ polconf.trino_literal(positive) }} AS VARCHAR)) THEN row_count END), 0) AS BIGINT) AS DOUBLE) AS tn,
 {%- endif %}
     MAX(bad_labels) AS bad_labels
   FROM checked_cells
@@ -253,7 +253,7 @@ cells AS (
 checked_cells AS (
   SELECT
     *,
-    CASE WHEN COALESCE(SUM(CASE WHEN COALESCE(CASE WHEN regexp_like(typeof(pred), '^(double|real|decimal)') THEN TRY_CAST(CAST(pred AS VARCHAR) AS DOUBLE) END <> FLOOR(CASE WHEN regexp_like(typeof(pred), '^(double|real|decimal)') THEN TRY_CAST(CAST(pred AS VARCHAR) AS DOUBLE) END), FALSE) THEN row_count END) OVER (), 0) > 0 THEN 1 ELSE 0 END AS bad_pred
+    CASE WHEN CAST(COALESCE(SUM(CASE WHEN COALESCE(CASE WHEN regexp_like(typeof(pred), '^(double|real|decimal)') THEN TRY_CAST(CAST(pred AS VARCHAR) AS DOUBLE) END <> FLOOR(CASE WHEN regexp_like(typeof(pred), '^(double|real|decimal)') THEN TRY_CAST(CAST(pred AS VARCHAR) AS DOUBLE) END), FALSE) THEN row_count END) OVER (), 0) AS BIGINT) > 0 THEN 1 ELSE 0 END AS bad_pred
   FROM cells
 ),
 counts AS (
@@ -265,9 +265,9 @@ counts AS (
     segment_5,
     truth,
     pred,
-    CASE WHEN truth IS NOT NULL AND pred IS NOT NULL THEN row_count ELSE 0 END AS n,
-    CASE WHEN NOT (truth IS NOT NULL AND pred IS NOT NULL) THEN row_count ELSE 0 END AS n_missing,
-    CAST(CASE WHEN truth IS NOT NULL AND pred IS NOT NULL THEN row_count ELSE 0 END AS DOUBLE) AS mass,
+    CAST(CASE WHEN truth IS NOT NULL AND pred IS NOT NULL THEN row_count ELSE 0 END AS BIGINT) AS n,
+    CAST(CASE WHEN NOT (truth IS NOT NULL AND pred IS NOT NULL) THEN row_count ELSE 0 END AS BIGINT) AS n_missing,
+    CAST(CAST(CASE WHEN truth IS NOT NULL AND pred IS NOT NULL THEN row_count ELSE 0 END AS BIGINT) AS DOUBLE) AS mass,
     bad_pred
   FROM checked_cells
 ),
@@ -409,7 +409,7 @@ cells AS (
 checked_cells AS (
   SELECT
     *,
-    CASE WHEN COALESCE(SUM(CASE WHEN COALESCE(CASE WHEN regexp_like(typeof(pred), '^(double|real|decimal)') THEN TRY_CAST(CAST(pred AS VARCHAR) AS DOUBLE) END <> FLOOR(CASE WHEN regexp_like(typeof(pred), '^(double|real|decimal)') THEN TRY_CAST(CAST(pred AS VARCHAR) AS DOUBLE) END), FALSE) THEN row_count END) OVER (), 0) > 0 THEN 1 ELSE 0 END AS bad_pred
+    CASE WHEN CAST(COALESCE(SUM(CASE WHEN COALESCE(CASE WHEN regexp_like(typeof(pred), '^(double|real|decimal)') THEN TRY_CAST(CAST(pred AS VARCHAR) AS DOUBLE) END <> FLOOR(CASE WHEN regexp_like(typeof(pred), '^(double|real|decimal)') THEN TRY_CAST(CAST(pred AS VARCHAR) AS DOUBLE) END), FALSE) THEN row_count END) OVER (), 0) AS BIGINT) > 0 THEN 1 ELSE 0 END AS bad_pred
   FROM cells
 ),
 counts AS (
@@ -421,8 +421,8 @@ counts AS (
     segment_5,
     truth,
     pred,
-    row_count AS n,
-    CAST(row_count AS DOUBLE) AS mass,
+    CAST(row_count AS BIGINT) AS n,
+    CAST(CAST(row_count AS BIGINT) AS DOUBLE) AS mass,
     bad_pred
   FROM checked_cells
 ),
@@ -520,7 +520,7 @@ cells AS (
 checked_cells AS (
   SELECT
     *,
-    CASE WHEN COALESCE(SUM(CASE WHEN COALESCE(CASE WHEN regexp_like(typeof(pred), '^(double|real|decimal)') THEN TRY_CAST(CAST(pred AS VARCHAR) AS DOUBLE) END <> FLOOR(CASE WHEN regexp_like(typeof(pred), '^(double|real|decimal)') THEN TRY_CAST(CAST(pred AS VARCHAR) AS DOUBLE) END), FALSE) THEN row_count END) OVER (), 0) > 0 THEN 1 ELSE 0 END AS bad_pred
+    CASE WHEN CAST(COALESCE(SUM(CASE WHEN COALESCE(CASE WHEN regexp_like(typeof(pred), '^(double|real|decimal)') THEN TRY_CAST(CAST(pred AS VARCHAR) AS DOUBLE) END <> FLOOR(CASE WHEN regexp_like(typeof(pred), '^(double|real|decimal)') THEN TRY_CAST(CAST(pred AS VARCHAR) AS DOUBLE) END), FALSE) THEN row_count END) OVER (), 0) AS BIGINT) > 0 THEN 1 ELSE 0 END AS bad_pred
   FROM cells
 ),
 counts AS (
@@ -532,9 +532,9 @@ counts AS (
     segment_5,
     truth,
     pred,
-    CASE WHEN truth IS NOT NULL AND pred IS NOT NULL THEN row_count ELSE 0 END AS n,
-    CASE WHEN NOT (truth IS NOT NULL AND pred IS NOT NULL) THEN row_count ELSE 0 END AS n_missing,
-    CAST(CASE WHEN truth IS NOT NULL AND pred IS NOT NULL THEN row_count ELSE 0 END AS DOUBLE) AS mass,
+    CAST(CASE WHEN truth IS NOT NULL AND pred IS NOT NULL THEN row_count ELSE 0 END AS BIGINT) AS n,
+    CAST(CASE WHEN NOT (truth IS NOT NULL AND pred IS NOT NULL) THEN row_count ELSE 0 END AS BIGINT) AS n_missing,
+    CAST(CAST(CASE WHEN truth IS NOT NULL AND pred IS NOT NULL THEN row_count ELSE 0 END AS BIGINT) AS DOUBLE) AS mass,
     bad_pred
   FROM checked_cells
 ),
@@ -706,7 +706,7 @@ checked_cells AS (
   SELECT
     *,
 {%- if positive is none %}
-    CASE WHEN COALESCE(SUM(CASE WHEN NOT (truth IN (0e0, 1e0)) THEN row_count END) OVER (), 0) > 0 AND COALESCE(SUM(CASE WHEN NOT (truth IN ((-1e0), 1e0)) THEN row_count END) OVER (), 0) > 0 THEN 1 ELSE 0 END AS bad_labels
+    CASE WHEN CAST(COALESCE(SUM(CASE WHEN NOT (truth IN (0e0, 1e0)) THEN row_count END) OVER (), 0) AS BIGINT) > 0 AND CAST(COALESCE(SUM(CASE WHEN NOT (truth IN ((-1e0), 1e0)) THEN row_count END) OVER (), 0) AS BIGINT) > 0 THEN 1 ELSE 0 END AS bad_labels
 {%- else %}
     CASE WHEN MIN(CASE WHEN NOT (truth = CAST({{ polconf.trino_literal(positive) }} AS VARCHAR)) THEN truth END) OVER () <> COALESCE(MIN(CASE WHEN NOT (truth = CAST({{ polconf.trino_literal(positive) }} AS VARCHAR)) THEN truth END) OVER (), NULL) OR MAX(CASE WHEN NOT (truth = CAST({{ polconf.trino_literal(positive) }} AS VARCHAR)) THEN truth END) OVER () <> COALESCE(MIN(CASE WHEN NOT (truth = CAST({{ polconf.trino_literal(positive) }} AS VARCHAR)) THEN truth END) OVER (), NULL) OR LOWER(TRIM(BOTH ' ' FROM COALESCE(MIN(CASE WHEN NOT (truth = CAST({{ polconf.trino_literal(positive) }} AS VARCHAR)) THEN truth END) OVER (), NULL))) = LOWER(TRIM(BOTH ' ' FROM CAST({{ polconf.trino_literal(positive) }} AS VARCHAR))) THEN 1 ELSE 0 END AS bad_labels
 {%- endif %}
@@ -719,14 +719,14 @@ counts AS (
     segment_3,
     segment_4,
     segment_5,
-    COALESCE(SUM(CASE WHEN truth IS NOT NULL AND intact THEN row_count END), 0) AS n,
-    COALESCE(SUM(CASE WHEN NOT (truth IS NOT NULL AND intact) THEN row_count END), 0) AS n_missing,
+    CAST(COALESCE(SUM(CASE WHEN truth IS NOT NULL AND intact THEN row_count END), 0) AS BIGINT) AS n,
+    CAST(COALESCE(SUM(CASE WHEN NOT (truth IS NOT NULL AND intact) THEN row_count END), 0) AS BIGINT) AS n_missing,
 {%- if positive is none %}
-    CAST(COALESCE(SUM(CASE WHEN truth IS NOT NULL AND intact AND truth = 1e0 THEN row_count END), 0) AS DOUBLE) AS fn,
-    CAST(COALESCE(SUM(CASE WHEN truth IS NOT NULL AND intact AND NOT (truth = 1e0) THEN row_count END), 0) AS DOUBLE) AS tn,
+    CAST(CAST(COALESCE(SUM(CASE WHEN truth IS NOT NULL AND intact AND truth = 1e0 THEN row_count END), 0) AS BIGINT) AS DOUBLE) AS fn,
+    CAST(CAST(COALESCE(SUM(CASE WHEN truth IS NOT NULL AND intact AND NOT (truth = 1e0) THEN row_count END), 0) AS BIGINT) AS DOUBLE) AS tn,
 {%- else %}
-    CAST(COALESCE(SUM(CASE WHEN truth IS NOT NULL AND intact AND truth = CAST({{ polconf.trino_literal(positive) }} AS VARCHAR) THEN row_count END), 0) AS DOUBLE) AS fn,
-    CAST(COALESCE(SUM(CASE WHEN truth IS NOT NULL AND intact AND NOT (truth = CAST({{ polconf.trino_literal(positive) }} AS VARCHAR)) THEN row_count END), 0) AS DOUBLE) AS tn,
+    CAST(CAST(COALESCE(SUM(CASE WHEN truth IS NOT NULL AND intact AND truth = CAST({{ polconf.trino_literal(positive) }} AS VARCHAR) THEN row_count END), 0) AS BIGINT) AS DOUBLE) AS fn,
+    CAST(CAST(COALESCE(SUM(CASE WHEN truth IS NOT NULL AND intact AND NOT (truth = CAST({{ polconf.trino_literal(positive) }} AS VARCHAR)) THEN row_count END), 0) AS BIGINT) AS DOUBLE) AS tn,
 {%- endif %}
     MAX(bad_labels) AS bad_labels
   FROM checked_cells
@@ -779,8 +779,8 @@ distinct_scores AS (
     segment_4,
     segment_5,
     score,
-    COALESCE(SUM(CASE WHEN actual THEN 1 ELSE 0 END), 0) AS pos,
-    COALESCE(SUM(CASE WHEN actual THEN 0 ELSE 1 END), 0) AS neg
+    CAST(COUNT(CASE WHEN actual THEN 1 END) AS DOUBLE) AS pos,
+    CAST(COUNT(CASE WHEN NOT actual THEN 1 END) AS DOUBLE) AS neg
   FROM scored_rows
   GROUP BY segment_1, segment_2, segment_3, segment_4, segment_5, score
 ),
@@ -788,26 +788,10 @@ sweep AS (
   SELECT
     *,
     COALESCE(SUM(pos) OVER (PARTITION BY segment_1, segment_2, segment_3, segment_4, segment_5 ORDER BY score DESC NULLS LAST ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW), 0) AS tp,
-    COALESCE(SUM(neg) OVER (PARTITION BY segment_1, segment_2, segment_3, segment_4, segment_5 ORDER BY score DESC NULLS LAST ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW), 0) AS fp,
     COALESCE(SUM(pos) OVER (PARTITION BY segment_1, segment_2, segment_3, segment_4, segment_5), 0) - COALESCE(SUM(pos) OVER (PARTITION BY segment_1, segment_2, segment_3, segment_4, segment_5 ORDER BY score DESC NULLS LAST ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW), 0) AS fn,
+    COALESCE(SUM(neg) OVER (PARTITION BY segment_1, segment_2, segment_3, segment_4, segment_5 ORDER BY score DESC NULLS LAST ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW), 0) AS fp,
     COALESCE(SUM(neg) OVER (PARTITION BY segment_1, segment_2, segment_3, segment_4, segment_5), 0) - COALESCE(SUM(neg) OVER (PARTITION BY segment_1, segment_2, segment_3, segment_4, segment_5 ORDER BY score DESC NULLS LAST ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW), 0) AS tn
   FROM distinct_scores
-),
-swept AS (
-  SELECT
-    segment_1,
-    segment_2,
-    segment_3,
-    segment_4,
-    segment_5,
-    score,
-    CAST(pos AS DOUBLE) AS pos,
-    CAST(neg AS DOUBLE) AS neg,
-    CAST(tp AS DOUBLE) AS tp,
-    CAST(fp AS DOUBLE) AS fp,
-    CAST(fn AS DOUBLE) AS fn,
-    CAST(tn AS DOUBLE) AS tn
-  FROM sweep
 ),
 score_points AS (
   SELECT
@@ -822,7 +806,7 @@ score_points AS (
     tn,
     score,
     1 AS started
-  FROM swept
+  FROM sweep
 ),
 points AS (
   SELECT
@@ -945,7 +929,7 @@ checked_cells AS (
   SELECT
     *,
 {%- if positive is none %}
-    CASE WHEN COALESCE(SUM(CASE WHEN NOT (truth IN (0e0, 1e0)) THEN row_count END) OVER (), 0) > 0 AND COALESCE(SUM(CASE WHEN NOT (truth IN ((-1e0), 1e0)) THEN row_count END) OVER (), 0) > 0 THEN 1 ELSE 0 END AS bad_labels
+    CASE WHEN CAST(COALESCE(SUM(CASE WHEN NOT (truth IN (0e0, 1e0)) THEN row_count END) OVER (), 0) AS BIGINT) > 0 AND CAST(COALESCE(SUM(CASE WHEN NOT (truth IN ((-1e0), 1e0)) THEN row_count END) OVER (), 0) AS BIGINT) > 0 THEN 1 ELSE 0 END AS bad_labels
 {%- else %}
     CASE WHEN MIN(CASE WHEN NOT (truth = CAST({{ polconf.trino_literal(positive) }} AS VARCHAR)) THEN truth END) OVER () <> COALESCE(MIN(CASE WHEN NOT (truth = CAST({{ polconf.trino_literal(positive) }} AS VARCHAR)) THEN truth END) OVER (), NULL) OR MAX(CASE WHEN NOT (truth = CAST({{ polconf.trino_literal(positive) }} AS VARCHAR)) THEN truth END) OVER () <> COALESCE(MIN(CASE WHEN NOT (truth = CAST({{ polconf.trino_literal(positive) }} AS VARCHAR)) THEN truth END) OVER (), NULL) OR LOWER(TRIM(BOTH ' ' FROM COALESCE(MIN(CASE WHEN NOT (truth = CAST({{ polconf.trino_literal(positive) }} AS VARCHAR)) THEN truth END) OVER (), NULL))) = LOWER(TRIM(BOTH ' ' FROM CAST({{ polconf.trino_literal(positive) }} AS VARCHAR))) THEN 1 ELSE 0 END AS bad_labels
 {%- endif %}
@@ -958,8 +942,8 @@ counts AS (
     segment_3,
     segment_4,
     segment_5,
-    COALESCE(SUM(CASE WHEN truth IS NOT NULL AND intact THEN row_count END), 0) AS n,
-    COALESCE(SUM(CASE WHEN NOT (truth IS NOT NULL AND intact) THEN row_count END), 0) AS n_missing,
+    CAST(COALESCE(SUM(CASE WHEN truth IS NOT NULL AND intact THEN row_count END), 0) AS BIGINT) AS n,
+    CAST(COALESCE(SUM(CASE WHEN NOT (truth IS NOT NULL AND intact) THEN row_count END), 0) AS BIGINT) AS n_missing,
     MAX(bad_labels) AS bad_labels
   FROM checked_cells
   GROUP BY segment_1, segment_2, segment_3, segment_4, segment_5
@@ -992,8 +976,8 @@ distinct_scores AS (
     segment_4,
     segment_5,
     score,
-    COALESCE(SUM(CASE WHEN actual THEN 1 ELSE 0 END), 0) AS pos,
-    COALESCE(SUM(CASE WHEN actual THEN 0 ELSE 1 END), 0) AS neg
+    CAST(COUNT(CASE WHEN actual THEN 1 END) AS DOUBLE) AS pos,
+    CAST(COUNT(CASE WHEN NOT actual THEN 1 END) AS DOUBLE) AS neg
   FROM scored_rows
   GROUP BY segment_1, segment_2, segment_3, segment_4, segment_5, score
 ),
@@ -1002,10 +986,10 @@ placed AS (
     *,
     CAST(pos AS DOUBLE) AS mass,
     CAST(COALESCE(SUM(pos) OVER (PARTITION BY segment_1, segment_2, segment_3, segment_4, segment_5 ORDER BY score DESC NULLS LAST ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW), 0) AS DOUBLE) AS tp,
-    CAST(COALESCE(SUM(pos) OVER (PARTITION BY segment_1, segment_2, segment_3, segment_4, segment_5 ORDER BY score DESC NULLS LAST ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING), 0) AS DOUBLE) AS tp_above,
+    CAST(COALESCE(SUM(pos) OVER (PARTITION BY segment_1, segment_2, segment_3, segment_4, segment_5 ORDER BY score DESC NULLS LAST ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW), 0) - pos AS DOUBLE) AS tp_above,
     CAST(COALESCE(SUM(pos) OVER (PARTITION BY segment_1, segment_2, segment_3, segment_4, segment_5), 0) AS DOUBLE) AS positives,
     CAST(COALESCE(SUM(neg) OVER (PARTITION BY segment_1, segment_2, segment_3, segment_4, segment_5 ORDER BY score DESC NULLS LAST ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW), 0) AS DOUBLE) AS fp,
-    CAST(COALESCE(SUM(neg) OVER (PARTITION BY segment_1, segment_2, segment_3, segment_4, segment_5 ORDER BY score DESC NULLS LAST ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING), 0) AS DOUBLE) AS fp_above,
+    CAST(COALESCE(SUM(neg) OVER (PARTITION BY segment_1, segment_2, segment_3, segment_4, segment_5 ORDER BY score DESC NULLS LAST ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW), 0) - neg AS DOUBLE) AS fp_above,
     CAST(COALESCE(SUM(neg) OVER (PARTITION BY segment_1, segment_2, segment_3, segment_4, segment_5), 0) AS DOUBLE) AS negatives
   FROM distinct_scores
 ),
