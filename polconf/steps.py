@@ -20,6 +20,18 @@ if TYPE_CHECKING:
 class Table(Protocol):
     """What a plan may know of a source."""
 
+    @property
+    def columns(self) -> Sequence[str] | None:
+        """None where there is no schema."""
+
+    @property
+    def files(self) -> Sequence[str]:
+        """Those that hold the rows, which no output may replace."""
+
+    @property
+    def is_text(self) -> bool:
+        """Whether its types are inferred, so that a column of integers was text a moment ago."""
+
     def resolve(self, name: str, role: str | None = None) -> str:
         """The source's spelling of a column, or an error that offers the nearest."""
 
@@ -278,16 +290,14 @@ class Place(Scored):
     title: str = "placements"
 
 
-RANK_FIELDS = ("mass", "tp", "fp", "tp_above", "fp_above", "positives", "negatives")
-
-
 @dataclass(eq=False)
 class Rank(Scored):
     """A row for each key that has a positive: aggregates over its positive rows.
 
-    Each positive row offers the doubles in `RANK_FIELDS`: its own mass, the positive and negative
-    mass at or above its score and strictly above it, and the mass of each class. A backend may
-    merge tied rows or work in parts, so an aggregate is a maximum or a sum linear in `mass`.
+    Each positive row offers these doubles: its own `mass`; each class's mass at or above its score,
+    `tp` and `fp`, and strictly above it, `tp_above` and `fp_above`; and each class's whole mass,
+    `positives` and `negatives`. A backend may merge tied rows or work in parts, so an aggregate is
+    a maximum or a sum linear in `mass`.
     """
 
     columns: Mapping[str, Term]

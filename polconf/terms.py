@@ -248,6 +248,10 @@ def running(value: Term) -> Term:
     return call("running", value)
 
 
+def prefixed(term: Term, prefix: str) -> Term:
+    return term.substitute({name: col(prefix + name) for name in term.columns()})
+
+
 def columns_of(terms: Iterable[Term]) -> frozenset[str]:
     return frozenset().union(*[term.columns() for term in terms])
 

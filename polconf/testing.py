@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from polconf.api.monitoring import Monitoring
-    from polconf.quality.gate import Rules
+    from polconf.quality.gates.gate import Rules
 
 
 def assert_passes(evaluation: Monitoring, rules: Rules, **options: Any) -> None:

@@ -25,7 +25,7 @@ from unittest import mock
 import polars as pl
 import pytest
 
-from polconf import cli
+from polconf.cli import running
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -55,7 +55,7 @@ class Shell:
         words = shlex.split(command.replace("\\\n", " "), comments=True)
         if words[0] == "polconf" and not {"|", ">", "&&", "||"} & set(words):
             # In this process, which saves a start-up for each example.
-            self.status = cli.run(words[1:])
+            self.status = running.run(words[1:])
             return
         script = f'polconf() {{ "$0" -m polconf "$@"; }}; (exit {self.status}); {command}'
         done = subprocess.run(

@@ -47,8 +47,8 @@ def cases(data):
     )
     floor = f"import time, polars; time.sleep({IMPORT_ALLOWANCE})"
     yield Case(
-        "`import polconf`",
-        lambda: python("-c", "import polconf"),
+        "`from polconf import *`",
+        lambda: python("-c", "from polconf import *"),
         {f"`import polars`, then {IMPORT_ALLOWANCE * 1000:g} ms": lambda: python("-c", floor)},
         within=1,
         tolerance=None,

@@ -8,14 +8,14 @@ from typing import Any, Literal, Unpack
 
 from polconf.api.inference import Inference
 from polconf.api.opening import Options, open_with_engine
-from polconf.api.query import Curve, Query
 from polconf.plans import confusion, curves, score_bins
 from polconf.plans import thresholds as threshold_plans
-from polconf.plans.binary_task import BinaryTask
 from polconf.plans.choice import Names
 from polconf.plans.confusion import Normalize
 from polconf.plans.inference.confidence import Resampling
 from polconf.plans.segments import By
+from polconf.plans.tasks.binary import BinaryTask
+from polconf.queries.query import Curve, Query
 
 
 def binary(

@@ -10,7 +10,7 @@ from polconf.errors import UsageError, require_choice
 from polconf.metrics.record import Direction, Metric
 from polconf.metrics.registry import define
 from polconf.plans.segments import Bins
-from polconf.sources.tables import Selected, Table
+from polconf.sources.databases.tables import Selected, Table
 
 
 def table(

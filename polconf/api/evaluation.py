@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import Generic, TypeVar
 
 from polconf.api.presenting import Presenting
-from polconf.api.query import PlanQuery, Query
 from polconf.engines.base import Engine
 from polconf.errors import require_choice
 from polconf.metrics.averages import AVERAGES, Average
@@ -13,7 +12,8 @@ from polconf.plans.columns import require_number
 from polconf.plans.plan import Plan
 from polconf.plans.reduce import sizes
 from polconf.plans.segments import By, Segments
-from polconf.plans.task import Task
+from polconf.plans.tasks.task import Task
+from polconf.queries.query import PlanQuery, Query
 
 TaskT = TypeVar("TaskT", bound=Task)
 

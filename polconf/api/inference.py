@@ -11,18 +11,18 @@ from typing import TYPE_CHECKING, Any, Unpack
 import polars as pl
 
 from polconf.api.evaluation import Evaluation, TaskT, checked_average, checked_zero_division
-from polconf.api.query import Query
-from polconf.api.resampled import Resampled
 from polconf.errors import UsageError
 from polconf.metrics.averages import Average
-from polconf.plans.binary_task import BinaryTask
 from polconf.plans.choice import Names
 from polconf.plans.inference.confidence import Confidence, Resampling
 from polconf.plans.inference.estimates import Estimates, estimate
 from polconf.plans.inference.subject import Subject
-from polconf.plans.multilabel import MultilabelTask
 from polconf.plans.plan import Plan
 from polconf.plans.segments import By, Segments
+from polconf.plans.tasks.binary import BinaryTask
+from polconf.plans.tasks.multilabel import MultilabelTask
+from polconf.queries.query import Query
+from polconf.queries.resampled import Resampled
 from polconf.steps import Step
 
 if TYPE_CHECKING:
@@ -136,7 +136,7 @@ class Inference(Evaluation[TaskT]):
             fdr: The share of false discoveries to allow.
             k: How many slices to report for each segment, worst first.
         """
-        from polconf.api.slices import Settings, Slices
+        from polconf.queries.slices import Settings, Slices
 
         if isinstance(self.task, MultilabelTask):
             raise UsageError("slices is for one label in each row. Evaluate a label as binary.")

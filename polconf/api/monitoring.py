@@ -13,12 +13,12 @@ from polconf.plans.windows import Window
 from polconf.sources import open_source
 
 if TYPE_CHECKING:
-    from polconf.api.query import Query
     from polconf.engines.base import Engine
     from polconf.metrics.averages import Average
     from polconf.plans.choice import Names
-    from polconf.quality.gate import Rules
-    from polconf.quality.verdict import Verdict
+    from polconf.quality.gates.gate import Rules
+    from polconf.quality.gates.verdict import Verdict
+    from polconf.queries.query import Query
 
 
 def window(
@@ -41,7 +41,7 @@ class Monitoring:
 
         `id` names the column, or the columns, that should tell the rows apart.
         """
-        from polconf.api.audit import Audit, audit_plan
+        from polconf.quality.audit import Audit, audit_plan
 
         return Audit(audit_plan(self.task, by, id), self.engine)
 
@@ -75,8 +75,8 @@ class Monitoring:
             reference: As in `disparity`, for rules on `_difference` and `_ratio`.
             against: Likewise, but it defaults to "best".
         """
-        from polconf.api.gates import GateRun
-        from polconf.quality.gate import read_gate
+        from polconf.quality.gates.gate import read_gate
+        from polconf.quality.gates.run import GateRun
 
         settings: dict[str, object] = {
             "by": by,
@@ -103,7 +103,7 @@ class Monitoring:
         `baseline` is an evaluation, or a source with the same columns. Each window of time is
         compared with all of it. Where both have labels, the metrics in `names` are compared too.
         """
-        from polconf.api.drift import Drift
+        from polconf.quality.drift import Drift
 
         options = {} if average is None else {"average": average}
         return Drift(self, self._baseline(baseline), names, by, bins, options)

@@ -6,16 +6,16 @@ from collections.abc import Iterable, Mapping
 from typing import Any, Unpack
 
 from polconf.api.inference import Inference
-from polconf.api.matrix import Matrix
 from polconf.api.opening import Options, open_with_engine
-from polconf.api.query import Query
 from polconf.metrics.averages import Average
 from polconf.plans import confusion
 from polconf.plans.choice import Names
 from polconf.plans.confusion import Normalize
 from polconf.plans.inference.confidence import Resampling
-from polconf.plans.multiclass_task import MulticlassTask
 from polconf.plans.segments import By
+from polconf.plans.tasks.multiclass import MulticlassTask
+from polconf.queries.matrix import Matrix
+from polconf.queries.query import Query
 
 
 def multiclass(

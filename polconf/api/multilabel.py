@@ -7,12 +7,12 @@ from typing import Any, Unpack
 
 from polconf.api.inference import Inference
 from polconf.api.opening import Options, open_with_engine
-from polconf.api.query import Query
 from polconf.metrics.averages import Average
 from polconf.plans.choice import Names
 from polconf.plans.inference.confidence import Resampling
-from polconf.plans.multilabel import MultilabelTask
 from polconf.plans.segments import By
+from polconf.plans.tasks.multilabel import MultilabelTask
+from polconf.queries.query import Query
 
 
 def multilabel(

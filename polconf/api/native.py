@@ -11,12 +11,12 @@ from polconf.backends.polars.expressions import Columns, as_number, let, lower, 
 from polconf.backends.polars.ranking import over_positives, sorted_classes
 from polconf.errors import UsageError, require_choice, require_whole
 from polconf.metrics.averages import AVERAGES, Average, averaged_rate, filled, mean_over_classes
-from polconf.metrics.record import COUNTS
+from polconf.metrics.record import outcomes
 from polconf.metrics.registry import Request
-from polconf.plans.binary_task import NEEDS_PROBABILITIES, SCORE, BinaryTask
 from polconf.plans.confusion import column_name
-from polconf.plans.multiclass_task import MulticlassTask
-from polconf.plans.task import MASS, PRED, TRUTH, Check, Task
+from polconf.plans.tasks.binary import NEEDS_PROBABILITIES, SCORE, BinaryTask
+from polconf.plans.tasks.multiclass import MulticlassTask
+from polconf.plans.tasks.task import MASS, PRED, TRUTH, Check, Task
 from polconf.sources.base import by_name
 from polconf.terms import (
     TRUE,
@@ -40,6 +40,8 @@ MOST_CLASSES = 1_000
 
 class _NoSchema:
     """An expression is built before it meets a frame, so each role is its own column's name."""
+
+    columns, files, is_text = None, (), False
 
     def resolve(self, name: str, role: str | None = None) -> str:
         return name
@@ -210,10 +212,10 @@ def multiclass_counts(
 
 
 def _class_counts(index: int) -> dict[str, Term]:
-    actual, predicted = TRUTH.eq(index), PRED.eq(index)
-    cells = (actual & predicted, ~actual & predicted, actual & ~predicted, ~actual & ~predicted)
+    actual = TRUTH.eq(index)
+    cells = outcomes(actual, PRED.eq(index))
     gap = call("abs", TRUTH - PRED)
-    return {name: total(MASS, cell) for name, cell in zip(COUNTS, cells, strict=True)} | {
+    return {name: total(MASS, cell) for name, cell in cells.items()} | {
         "i": lit(float(index)),
         "distance": total(MASS * gap, actual),
         "squared_distance": total(MASS * gap * gap, actual),

@@ -8,7 +8,7 @@ from typing import Any
 from polconf.engines import choose_engine
 from polconf.engines.base import Engine
 from polconf.errors import UsageError, require_choice
-from polconf.plans.late_labels import LateLabels
+from polconf.plans.tasks.late_labels import LateLabels, id_columns
 from polconf.sources import open_source
 from polconf.sources.base import Reading
 from polconf.steps import Table
@@ -33,10 +33,6 @@ class Options(Reading, total=False):
     """A second source, which holds the column `truth`. Rows that it does not match are missing."""
     id: str | Iterable[str] | None
     """The column, or the columns, that `truth_from` shares with the predictions."""
-
-
-def id_columns(id: Any) -> list[str]:
-    return [] if id is None else list(id) if isinstance(id, list | tuple) else [id]
 
 
 def open_with_engine(source: Any, options: Options) -> tuple[Table, Engine]:

@@ -5,21 +5,21 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from polconf.api import notebook
 from polconf.api.monitoring import Monitoring
 from polconf.engines.base import columns_read
 from polconf.errors import UsageError, require_whole
 from polconf.outputs import write_whole
-from polconf.plans.binary_task import BinaryTask
-from polconf.plans.multiclass_task import MulticlassTask
 from polconf.plans.segments import By, Segments, as_keys
-from polconf.plans.task import Task
+from polconf.plans.tasks.binary import BinaryTask
+from polconf.plans.tasks.multiclass import MulticlassTask
+from polconf.plans.tasks.task import Task
+from polconf.queries import notebook
 
 if TYPE_CHECKING:
-    from polconf.quality.gate import Rules
-    from polconf.quality.verdict import Verdict
+    from polconf.quality.gates.gate import Rules
+    from polconf.quality.gates.verdict import Verdict
 
 
 class Presenting(Monitoring):
@@ -45,9 +45,10 @@ class Presenting(Monitoring):
             hide_below: Segments of fewer rows are counted but never named.
         """
         from polconf import __version__
-        from polconf.quality.verdict import Verdict
-        from polconf.report import page, require_extra
-        from polconf.report.page.study import Study
+        from polconf.charts.extra import require_extra
+        from polconf.quality.gates.verdict import Verdict
+        from polconf.report import render
+        from polconf.report.study import Study
 
         require_extra()
         if not isinstance(self.task, BinaryTask | MulticlassTask):
@@ -64,7 +65,7 @@ class Presenting(Monitoring):
             gate = self.check(gate, by=keys or None, id=id)
         study = Study(self, keys, ci, int(hide_below))
         names = metrics if metrics is None or isinstance(metrics, str) else list(metrics)
-        write_whole(path, page.render(study, title, names, id, gate, __version__))
+        write_whole(path, render(study, title, names, id, gate, __version__))
         return Path(path)
 
     def _repr_html_(self) -> str:
@@ -73,7 +74,8 @@ class Presenting(Monitoring):
             (role.removeprefix("raw_"), name, task.source.dtype(name))
             for role, name in task.reads.items()
         ]
-        sources = " and ".join(source.description for source in _sources(task))
+        read = columns_read(task.rows(Segments(task.source, None)))
+        sources = " and ".join(source.description for source in read)
         methods = (name for name in dir(type(self)) if not name.startswith("_"))
         return notebook.card_html(
             f"polconf {type(self).__name__}",
@@ -83,11 +85,7 @@ class Presenting(Monitoring):
         )
 
 
-def _sources(task: Task) -> list[Any]:
-    return list(columns_read(task.rows(Segments(task.source, None))))
-
-
 def require_apart(path: Path, task: Task) -> None:
-    files = (Path(file) for source in _sources(task) for file in getattr(source, "files", ()))
+    files = map(Path, task.source.files)
     if path.exists() and any(file.exists() and path.samefile(file) for file in files):
         raise UsageError(f"{str(path)!r} is an input. Write the result to another file.")

@@ -1,99 +1,18 @@
 """The `polconf` command. Each module of `commands` adds its own to the app."""
 
-from __future__ import annotations
-
-import importlib
-import io
-import os
-import pkgutil
-import re
+import gc
 import signal
-import sys
-from collections.abc import Sequence
 from typing import NoReturn
-
-import polars as pl
-import typer
-
-from polconf.cli import commands
-from polconf.cli.app import COMMANDS, OPTION_NAMES, PipeClosed, app
-from polconf.errors import PolconfError, first_line
-from polconf.outputs import printable
-
-MISTAKE, INTERRUPTED, PIPE_CLOSED = 2, 130, 141
-DEBUG = "POLCONF_DEBUG"
-
-_PYTHON_TERMS = re.compile(
-    r"""(?<![\w=])(?P<quote>['"])(?:\\.|.)*?(?P=quote)"""  # Users' text, which stays as it is.
-    r"|(?<![\w/-])(?P<option>[a-z_]+)=(?P<value>True\b|(?=[\w'\"]))?"
-    r"|(?<=[Uu]se )(?:pcf\.)?(?P<task>multiclass|multilabel)(?:\(\))?"
-    r"|(?<![\w.])(?P<method>[a-z_]+)\(\)"
-)
-
-
-def run(arguments: Sequence[str]) -> int:
-    try:
-        # The main commands come first in the help.
-        for module in ("counts", *(m.name for m in pkgutil.iter_modules(commands.__path__))):
-            importlib.import_module(f"{commands.__name__}.{module}")
-        status = app(list(arguments) or ["--help"], prog_name="polconf", standalone_mode=False)
-        sys.stdout.flush()
-    except (KeyboardInterrupt, typer.Abort):
-        return INTERRUPTED
-    except (BrokenPipeError, PipeClosed):
-        return PIPE_CLOSED
-    except typer.TyperException as error:
-        message = error.format_message()
-        return _complain(f"{message}{'' if message.endswith(('.', '?')) else '.'} See --help.")
-    except (Exception, pl.exceptions.PanicException) as error:
-        if os.environ.get(DEBUG):
-            raise
-        return _complain(_explain(error))
-    return status if isinstance(status, int) else 0
-
-
-def _explain(error: BaseException) -> str:
-    if isinstance(error, PolconfError):
-        return _PYTHON_TERMS.sub(_as_option, str(error))
-    if isinstance(error, MemoryError):
-        return "There is not enough memory. Use fewer segments, or give --memory-limit."
-    if isinstance(error, OSError) and error.strerror:
-        return f"{error.strerror}{f': {error.filename!r}' if error.filename else ''}."
-    return f"{type(error).__name__}: {first_line(error)} (set {DEBUG}=1 for the details)"
-
-
-def _as_option(term: re.Match[str]) -> str:
-    """`--positive` for the library's `positive=`, and `polconf per-class` for `per_class()`."""
-    if (method := (term["method"] or "").replace("_", "-")) in COMMANDS:
-        return f"`polconf {method}`"
-    name = term["task"] or term["option"]
-    if name not in OPTION_NAMES:
-        return term[0]
-    return f"--{name.replace('_', '-')}{' ' if term['value'] == '' else ''}"
-
-
-def _complain(message: str) -> int:
-    print(f"polconf: {printable(message)}", file=sys.stderr)
-    return MISTAKE
-
-
-def _discard(descriptor: int) -> None:
-    os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor)
 
 
 def main() -> NoReturn:
-    for stop in signal.Signals:
-        # Ends as Ctrl-C does, so that temporary files are removed. `nohup` is left to work.
-        if stop.name in ("SIGTERM", "SIGHUP") and signal.getsignal(stop) == signal.SIG_DFL:
-            signal.signal(stop, signal.default_int_handler)
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(encoding="utf-8")
-    if sys.stderr and not os.environ.get(DEBUG):
-        # An engine writes its panic straight to the descriptor, before it raises.
-        sys.stderr = os.fdopen(os.dup(2), "w", 1, sys.stderr.encoding, "backslashreplace")
-        _discard(2)
-    status = run(sys.argv[1:])
-    if status in (MISTAKE, PIPE_CLOSED):
-        # Python flushes once more on exit, and would fail again.
-        _discard(1)
-    sys.exit(status)
+    # There is nothing to clean up yet, and Ctrl-C inside an import would show a traceback.
+    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+    # Imports make many objects and no garbage.
+    gc.disable()
+    from polconf.cli.running import run_process
+
+    gc.freeze()
+    gc.enable()
+    run_process()

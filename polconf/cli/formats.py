@@ -4,7 +4,7 @@ import re
 
 import polars as pl
 
-_TEXT = (pl.String, pl.Categorical, pl.Enum)
+from polconf.dtypes import TEXT
 
 
 def _writable(column: pl.Series) -> pl.Series:
@@ -44,6 +44,6 @@ def to_csv(frame: pl.DataFrame) -> str:
         safe = ("'" + text).zip_with(risky.fill_null(False), text)
         return safe.str.replace_all(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]", "\ufffd")
 
-    columns = [defused(column) if column.dtype in _TEXT else _writable(column) for column in frame]
+    columns = [defused(column) if column.dtype in TEXT else _writable(column) for column in frame]
     names = defused(pl.Series(frame.columns))
     return pl.DataFrame([c.alias(name) for c, name in zip(columns, names, strict=True)]).write_csv()

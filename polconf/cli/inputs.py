@@ -1,6 +1,7 @@
 """The options that describe the predictions, shared by all commands."""
 
 import re
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any
 
@@ -10,8 +11,9 @@ from typer import Argument, Option
 import polconf as pcf
 from polconf.cli import terminal
 from polconf.cli.reading import ReadingOptions
+from polconf.dtypes import TEXT
 from polconf.errors import UsageError
-from polconf.plans.segments import Bins, Key
+from polconf.plans.segments import Bins, Key, Segments
 from polconf.plans.windows import Window
 from polconf.sources import open_source
 from polconf.sources.base import Source
@@ -131,10 +133,7 @@ class Inputs(ReadingOptions, _Columns):
         if self.multilabel:
             self._refuse("multiclass", scores=self.scores)
             return pcf.multilabel(opened, labels=labels, **shared)
-        pairs = [pair.rpartition("=") for pair in split(self.scores)]
-        if not all(sign for _, sign, _ in pairs):
-            raise UsageError("--scores takes LABEL=COLUMN, such as --scores cat=p_cat,dog=p_dog.")
-        scores = {label(name): column for name, _, column in pairs} or None
+        scores = class_columns("--scores", self.scores, label)
         return pcf.multiclass(opened, scores=scores, labels=labels, **shared)
 
     def binary(self) -> pcf.Binary:
@@ -154,7 +153,7 @@ class Inputs(ReadingOptions, _Columns):
 
     def keys(self, evaluation: Evaluation, values: list[str] | None) -> list[str | Key]:
         """Segment columns, windows and bins. A real column keeps its comma or colon."""
-        columns = getattr(evaluation.task.source, "columns", None) or ()
+        columns = evaluation.task.source.columns or ()
         for text in values or ():
             if text not in columns and re.search(r":[\d.]+,[\d.]+(,|$)", text):
                 raise UsageError(f"In {text!r}, part the edges of bins with colons: age:25:45.")
@@ -182,10 +181,32 @@ def split(values: list[str] | None, whole: Any = None) -> list[str]:
     return [part for v in values or () for part in ([v] if v in (whole or ()) else v.split(","))]
 
 
+def class_columns(
+    option: str, values: list[str] | None, label: Callable[[str], object]
+) -> dict[object, str] | None:
+    pairs = [pair.rpartition("=") for pair in split(values)]
+    if not all(sign for _, sign, _ in pairs):
+        raise UsageError(f"{option} takes LABEL=COLUMN, such as {option} cat=p_cat,dog=p_dog.")
+    return {label(name): column for name, _, column in pairs} or None
+
+
+def typed_reference(
+    evaluation: Evaluation, by: Sequence[str | Key], given: list[str] | None
+) -> tuple[object, ...] | None:
+    """The values of --reference, as the segment columns hold them."""
+    if not given:
+        return None
+    values = given if len(given) == len(by) else split(given)
+    if len(values) != len(by):
+        raise UsageError("Give --reference one value for each segment column.")
+    dtypes = (output.dtype for output in Segments(evaluation.task.source, by).outputs)
+    return tuple(map(typed_label, values, dtypes))
+
+
 def typed_label(text: str, dtype: pl.DataType | None) -> object:
     """A label from the command line, as a column of this type would hold it."""
     held = dtype.inner if isinstance(dtype, pl.List) else dtype
-    if held in (pl.String, pl.Categorical, pl.Enum):
+    if held in TEXT:
         return text
     if text.lower() in ("true", "false"):
         return text.lower() == "true"

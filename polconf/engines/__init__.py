@@ -9,7 +9,7 @@ from polconf.engines.on_duckdb import DuckDBEngine
 from polconf.engines.on_polars import PolarsEngine
 from polconf.errors import UsageError, require_choice
 from polconf.sources.base import Source
-from polconf.sources.tables import Stored
+from polconf.sources.databases.tables import Stored
 
 _ENGINES = {"polars": PolarsEngine, "duckdb": DuckDBEngine}
 

@@ -23,8 +23,8 @@ from polconf.engines.limits import default_limit, fits
 from polconf.engines.sorts import FittedSorts
 from polconf.errors import pass_on_interrupt
 from polconf.sources.base import Source
+from polconf.sources.databases.tables import Stored
 from polconf.sources.remote import RemoteParquet
-from polconf.sources.tables import Stored
 from polconf.steps import Step, Sweep
 from polconf.terms import col
 

@@ -12,6 +12,7 @@ from polconf.engines.base import Engine, columns_read, failure, is_small, source
 from polconf.engines.limits import fits
 from polconf.engines.on_duckdb import DuckDBEngine
 from polconf.sources.base import read_as
+from polconf.sources.memory import LazySource
 from polconf.steps import Scan, Step
 
 # How Polars says that a group has over 2^32 rows, which its usual build cannot count.
@@ -40,6 +41,14 @@ class PolarsEngine(Engine):
     def _plan(self, step: Step) -> pl.LazyFrame:
         streamed = not all(source.resident for source in columns_read(step))
         return to_frame(step, _read, lambda size: fits(size, self.memory_limit), wide=streamed)
+
+
+LOCAL = PolarsEngine()
+"""For the steps that follow an engine's result."""
+
+
+def held(frame: pl.DataFrame) -> Step:
+    return Scan(LazySource(frame.lazy(), resident=True), {name: name for name in frame.columns})
 
 
 def _read(scan: Scan) -> pl.LazyFrame:

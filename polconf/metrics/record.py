@@ -6,6 +6,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
+from polconf.terms import Term
+
 # count:   tp, fp, fn or tn itself.
 # rate:    a formula over those four.
 # ranking: sums and maxima over the positive rows, of the fields of `steps.Rank`.
@@ -16,6 +18,12 @@ Kind = Literal["count", "rate", "ranking", "loss", "pairs", "sets"]
 Direction = Literal["higher", "lower"]
 
 COUNTS = ("tp", "fp", "fn", "tn")
+
+
+def outcomes(actual: Term, predicted: Term) -> dict[str, Term]:
+    """Where a row is in each of the `COUNTS`."""
+    cells = (actual & predicted, ~actual & predicted, actual & ~predicted, ~actual & ~predicted)
+    return dict(zip(COUNTS, cells, strict=True))
 
 
 @dataclass(frozen=True)

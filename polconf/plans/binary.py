@@ -6,12 +6,12 @@ from collections.abc import Mapping, Sequence
 
 from polconf.metrics.record import Metric
 from polconf.plans import classes
-from polconf.plans.binary_task import NEEDS_PROBABILITIES, BinaryTask
 from polconf.plans.choice import DEFAULT_RANKING, DEFAULT_RATES, Choice, Names, choose
 from polconf.plans.plan import Plan
 from polconf.plans.reduce import flag_columns, reduce_rows
 from polconf.plans.segments import Segments
-from polconf.plans.task import Check
+from polconf.plans.tasks.binary import NEEDS_PROBABILITIES, BinaryTask
+from polconf.plans.tasks.task import Check
 from polconf.steps import Join, Rank, Stack, Step, derive, keep
 from polconf.terms import Term, col, lit, when
 

@@ -11,7 +11,7 @@ from polconf.metrics.record import Kind, Metric
 from polconf.metrics.registry import BUILT_IN, Request, requests
 from polconf.plans.plan import Fault, Output, Plan, double, integer
 from polconf.plans.segments import Segments
-from polconf.plans.task import Task
+from polconf.plans.tasks.task import Task
 from polconf.steps import Step
 from polconf.terms import col
 

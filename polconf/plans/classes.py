@@ -14,9 +14,9 @@ from polconf.metrics.record import COUNTS
 from polconf.plans.choice import Choice
 from polconf.plans.columns import Domain
 from polconf.plans.plan import Fault, Plan, distinct_values
-from polconf.plans.reduce import add_columns, carry_flags, pad, size_faults
+from polconf.plans.reduce import add_columns, carry_flags, pad, reduce_rows, size_faults
 from polconf.plans.segments import Segments
-from polconf.plans.task import Task
+from polconf.plans.tasks.task import PRED, TRUTH, Task
 from polconf.steps import Aggregate, Filter, Step, derive
 from polconf.terms import TRUE, Term, call, col, hoist, largest, position, smallest, total, when
 
@@ -24,6 +24,13 @@ LABEL = col("label")
 NOT_PER_CLASS = "has no value for one class. Ask metrics() for it."
 
 _TP, _FP, _FN, _TN = map(col, COUNTS)
+
+
+def label_cells(task: Task, rows: Step, segments: Segments) -> Step:
+    """A row for each segment, truth and prediction. Missing rows have a null label."""
+    by = {"truth": TRUTH, "pred": when(task.intact, PRED)}
+    aggregates = task.sizes | {"mass": task.mass(task.complete)}
+    return reduce_rows(task, rows, segments, aggregates, by=by)
 
 
 def class_table(

@@ -11,6 +11,7 @@ from typing import Any, Literal
 
 import polars as pl
 
+from polconf.dtypes import TEXT
 from polconf.errors import UsageError, listing
 from polconf.terms import FALSE, Term, Type, call, cases, coalesce, when
 
@@ -61,7 +62,7 @@ def _kind(name: str, dtype: pl.DataType | None) -> Kind:
         return "int"
     if dtype.is_numeric():
         return "float"
-    if dtype in (pl.String, pl.Categorical, pl.Enum):
+    if dtype in TEXT:
         return "text"
     if dtype == pl.Date:
         return "date"

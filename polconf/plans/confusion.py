@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Literal
 
 from polconf.errors import UsageError, require_choice, require_whole
 from polconf.plans import binary, classes
-from polconf.plans.binary_task import BinaryTask
-from polconf.plans.multiclass_task import MulticlassTask
 from polconf.plans.plan import Fault, Output, Plan, double, integer
 from polconf.plans.reduce import (
     MOST_CELLS,
@@ -20,7 +18,9 @@ from polconf.plans.reduce import (
     size_faults,
 )
 from polconf.plans.segments import Segments
-from polconf.plans.task import MASS, PRED, TRUTH, Task
+from polconf.plans.tasks.binary import BinaryTask
+from polconf.plans.tasks.multiclass import MulticlassTask
+from polconf.plans.tasks.task import MASS, PRED, TRUTH, Task
 from polconf.steps import Aggregate, Filter, Select, Stack, Step, Top, derive, keep
 from polconf.terms import Term, add_up, any_of, col, count, lit, total, when
 
@@ -110,9 +110,7 @@ def _share(segments: Segments, normalize: str) -> Term:
 def cells_to_spread(task: MulticlassTask, segments: Segments, normalize: Normalize) -> Plan:
     """The cells of a matrix, under polconf's own names, each with its number in `value`."""
     cells = _cells(task, segments)
-    keys = [
-        replace(key, name=name) for key, name in zip(segments.outputs, segments.keys, strict=True)
-    ]
+    keys = segments.internal_outputs
     keys += [task.label_output("truth", TRUTH), task.label_output("pred", PRED)]
     step = derive(
         cells.step, {"cell_value": MASS if normalize is None else _share(segments, normalize)}

@@ -8,10 +8,10 @@ from polconf.errors import require_choice, require_whole
 from polconf.metrics.record import COUNTS
 from polconf.metrics.registry import request
 from polconf.plans.binary import summarise
-from polconf.plans.binary_task import SCORE, BinaryTask
 from polconf.plans.plan import Plan, double
 from polconf.plans.reduce import carry_flags
 from polconf.plans.segments import Segments
+from polconf.plans.tasks.binary import SCORE, BinaryTask
 from polconf.steps import Aggregate, Filter, Join, Select, Step, Sweep, Union, derive, keep
 from polconf.terms import (
     Term,

@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 import polars as pl
 
-from polconf.plans.binary_task import SCORE, BinaryTask
-from polconf.plans.multiclass_task import MulticlassTask
 from polconf.plans.plan import Output, Plan, double, integer
 from polconf.plans.reduce import reduce_rows
 from polconf.plans.segments import Segments
-from polconf.plans.task import MASS, PRED, Task
+from polconf.plans.tasks.binary import SCORE, BinaryTask
+from polconf.plans.tasks.multiclass import MulticlassTask
+from polconf.plans.tasks.task import MASS, PRED, Task
 from polconf.steps import Aggregate, Filter, Select, Step, keep
 from polconf.terms import Term, col, count, total, when
 
@@ -46,11 +44,10 @@ def classes(task: Task, segments: Segments) -> Plan:
         dtype = None if dtype is None else pl.List(dtype)
     sizes = {"n": task.n(used), "mass": task.mass(used)}
     step = reduce_rows(task, task.rows(segments), segments, sizes, checks, by={"label": label})
-    keys = [replace(o, name=key) for o, key in zip(segments.outputs, segments.keys, strict=True)]
     # Scores that are no probabilities can drift too; only their classes are unknown.
     unknown = [integer("unclassified", col(check.column)) for check in checks]
     values = [Output("label", col("label"), dtype), integer("n"), double("mass"), *unknown]
-    return Plan(step, keys, values, [], task.faults())
+    return Plan(step, segments.internal_outputs, values, [], task.faults())
 
 
 def scores(task: Task, segments: Segments, *, merged: bool) -> Step:

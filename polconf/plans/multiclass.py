@@ -10,11 +10,11 @@ from polconf.metrics.registry import Request
 from polconf.plans import classes
 from polconf.plans.choice import DEFAULT_RANKING, DEFAULT_RATES, Choice, Names, choose
 from polconf.plans.classes import LABEL
-from polconf.plans.multiclass_task import MulticlassTask
 from polconf.plans.plan import Fault, Plan
 from polconf.plans.reduce import flag_columns, reduce_rows
 from polconf.plans.segments import Segments
-from polconf.plans.task import MASS, PRED, TRUTH, Check
+from polconf.plans.tasks.multiclass import MulticlassTask
+from polconf.plans.tasks.task import MASS, PRED, TRUTH
 from polconf.steps import Aggregate, Filter, Join, Rank, Select, Stack, Step, derive, keep
 from polconf.terms import (
     DENSE_RANK,
@@ -43,15 +43,6 @@ def choose_metrics(task: MulticlassTask, names: Names, *, per_class: bool = Fals
         return None
 
     return choose(names, DEFAULT_RATES + DEFAULT_RANKING * bool(task.scores), objection)
-
-
-def cells(
-    task: MulticlassTask, rows: Step, segments: Segments, checks: Sequence[Check] = ()
-) -> Step:
-    """A row for each segment, truth and prediction. Missing rows have a null label."""
-    by = {"truth": TRUTH, "pred": when(task.intact, PRED)}
-    aggregates = task.sizes | {"mass": task.mass(task.complete)}
-    return reduce_rows(task, rows, segments, aggregates, checks, by=by)
 
 
 def _records(task: MulticlassTask, step: Step, segments: Segments, *, distances: bool) -> Step:
@@ -98,7 +89,8 @@ def class_table(
     padded: bool = False,
     distances: bool = False,
 ) -> tuple[Step, list[Fault]]:
-    records = _records(task, cells(task, rows, segments), segments, distances=distances)
+    cells = classes.label_cells(task, rows, segments)
+    records = _records(task, cells, segments, distances=distances)
     table = classes.class_table(task, records, segments, task.labels if padded else None)
     if distances:
         table = derive(table, {"i": _place(task)}, "placed_classes")

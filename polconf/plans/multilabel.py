@@ -1,24 +1,19 @@
-"""A multilabel task: truth and prediction are lists, read as sets of labels."""
+"""The metrics of a multilabel task."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-
-import polars as pl
-
-from polconf.errors import UsageError
 from polconf.metrics.averages import Average, averaged_rate
 from polconf.metrics.record import Metric
 from polconf.plans import classes
 from polconf.plans.choice import Choice, Names, choose
 from polconf.plans.classes import LABEL
-from polconf.plans.columns import Domain
-from polconf.plans.multiclass_task import listed_labels, unknown_label_check
 from polconf.plans.plan import Fault, Plan, distinct_values
-from polconf.plans.reduce import flag_columns, reduce_rows
+from polconf.plans.reduce import flag_columns
 from polconf.plans.segments import Segments
-from polconf.plans.task import MASS, PRED, TRUTH, Task
-from polconf.steps import Explode, Select, Stack, Step, Table, derive, keep
+from polconf.plans.tasks.multiclass import unknown_label_check
+from polconf.plans.tasks.multilabel import MultilabelTask
+from polconf.plans.tasks.task import MASS, PRED, TRUTH
+from polconf.steps import Explode, Select, Stack, Step, derive, keep
 from polconf.terms import (
     DENSE_RANK,
     Term,
@@ -36,43 +31,6 @@ from polconf.terms import (
 _DEFAULT_RATES = ("precision", "recall", "f1")
 
 
-class MultilabelTask(Task):
-    def __init__(
-        self,
-        source: Table,
-        *,
-        truth: str,
-        pred: str,
-        labels: Iterable[object] | None = None,
-        weight: str | None = None,
-        count: str | None = None,
-    ) -> None:
-        super().__init__(source, {"truth": truth, "pred": pred}, weight, count)
-        elements = []
-        for role, column in (("truth", truth), ("pred", pred)):
-            raw = self.read(role, column)
-            self.definitions[role] = call("whole_list", raw)
-            elements.append((column, _element_type(column, self.dtypes[role])))
-        named = listed_labels(labels)
-        self.settings |= {"truth": truth, "pred": pred, "labels": named}
-        self.domain = Domain.of(elements, named or [])
-        self.labels = self.domain.order if named is None else self.domain.values(named, "labels=")
-
-    def settled(self) -> dict[str, Term]:
-        return {}
-
-
-def _element_type(column: str, dtype: pl.DataType | None) -> pl.DataType | None:
-    if dtype is None:
-        return None
-    if not isinstance(dtype, pl.List) or dtype.inner == pl.Boolean or dtype.inner.is_float():
-        raise UsageError(
-            f"Column {column!r} is {dtype}. A multilabel task takes lists of text or integer "
-            "labels, such as ['cat', 'dog']."
-        )
-    return pl.Series(dtype=dtype.inner).dtype
-
-
 def _size(first: Term, second: Term) -> Term:
     return call("list_size", call("list_union", first, second))
 
@@ -80,9 +38,7 @@ def _size(first: Term, second: Term) -> Term:
 def _class_table(
     task: MultilabelTask, segments: Segments, *, padded: bool
 ) -> tuple[Step, list[Fault]]:
-    aggregates = task.sizes | {"mass": task.mass(task.complete)}
-    by = {"truth": TRUTH, "pred": when(task.intact, PRED)}
-    cells = reduce_rows(task, task.rows(segments), segments, aggregates, by=by)
+    cells = classes.label_cells(task, task.rows(segments), segments)
     complete = TRUTH.not_null() & PRED.not_null()
     members = when(complete, call("list_union", TRUTH, PRED))
     same = _size(TRUTH, TRUTH).eq(_size(TRUTH, PRED)) & _size(PRED, PRED).eq(_size(TRUTH, PRED))

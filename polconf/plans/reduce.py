@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from polconf.cells import Split
 from polconf.plans.plan import Fault, Plan, integer
 from polconf.plans.segments import Segments
-from polconf.plans.task import Check, Task
+from polconf.plans.tasks.task import Check, Task
 from polconf.steps import Aggregate, Join, Select, Step, Values, derive, keep
 from polconf.terms import (
     AGGREGATES,

@@ -8,13 +8,13 @@ from polconf.errors import require_choice, require_whole
 from polconf.metrics.record import COUNTS
 from polconf.metrics.registry import request
 from polconf.plans.binary import summarise
-from polconf.plans.binary_task import NEEDS_PROBABILITIES, SCORE, BinaryTask
 from polconf.plans.curves import GAP, sweep
-from polconf.plans.losses import uniform_edges
 from polconf.plans.plan import Output, Plan, double, integer
 from polconf.plans.reduce import flag_columns, reduce_rows
 from polconf.plans.segments import Segments
-from polconf.plans.task import MASS, Check
+from polconf.plans.tasks.binary import NEEDS_PROBABILITIES, SCORE, BinaryTask
+from polconf.plans.tasks.losses import uniform_edges
+from polconf.plans.tasks.task import MASS, Check
 from polconf.steps import Aggregate, Filter, Select, Step, derive, keep, with_matches
 from polconf.terms import (
     Term,
@@ -104,7 +104,7 @@ def _uniform_bins(task: BinaryTask, segments: Segments, bins: int) -> Step:
         "score_sum": task.weigh(SCORE, used),
     }
     by = {"bin_number": when(used, col("passed") + 1)}
-    cell_columns = [*(name for name in task.cell_columns if name != "flagged"), "passed"]
+    cell_columns = task.cells_by_threshold
     step = reduce_rows(
         task, rows, segments, aggregates, [NEEDS_PROBABILITIES], by=by, cell_columns=cell_columns
     )

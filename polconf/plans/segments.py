@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from numbers import Real
 from typing import TypeAlias
@@ -134,6 +134,11 @@ class Segments:
             return keys
         scope = cases((col("scope_id").eq(i), name) for i, (name, _) in enumerate(self._scopes))
         return [*keys, Output("scope", scope, pl.String())]
+
+    @property
+    def internal_outputs(self) -> list[Output]:
+        """The keys under polconf's own names, with which nothing can collide."""
+        return [replace(key, name=name) for key, name in zip(self.outputs, self.names, strict=True)]
 
     @property
     def order(self) -> list[Term]:

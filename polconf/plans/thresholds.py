@@ -10,13 +10,13 @@ from math import inf
 from polconf.errors import UsageError
 from polconf.metrics.record import COUNTS
 from polconf.metrics.rules import parse_rule
-from polconf.plans.binary_task import SCORE, BinaryTask
 from polconf.plans.choice import Names, choose_rates
 from polconf.plans.columns import require_number
 from polconf.plans.curves import class_totals, sweep
 from polconf.plans.plan import Plan, double
 from polconf.plans.reduce import flag_columns, pad, reduce_rows, size_faults
 from polconf.plans.segments import Segments
+from polconf.plans.tasks.binary import SCORE, BinaryTask
 from polconf.steps import Filter, Join, Select, Top, Union, Values, derive, keep, with_matches
 from polconf.terms import Term, all_of, call, col, count, lit, running, unsigned_zero
 
@@ -42,7 +42,7 @@ def at_thresholds(
         "pos": task.mass(task.complete & task.actual),
         "neg": task.mass(task.complete & ~task.actual),
     }
-    cell_columns = [*(name for name in task.cell_columns if name != "flagged"), "passed"]
+    cell_columns = task.cells_by_threshold
     step = reduce_rows(
         task, rows, segments, masses, by={"passed": level}, cell_columns=cell_columns
     )

@@ -7,10 +7,9 @@ from collections.abc import Sequence
 import polars as pl
 
 from polconf.backends.polars.expressions import lower
+from polconf.dtypes import TEXT
 from polconf.errors import UsageError
 from polconf.plans.segments import Segments
-
-_TEXT = (pl.String, pl.Categorical, pl.Enum)
 
 
 def rename_keys(rows: pl.DataFrame, keys: Sequence[str]) -> pl.DataFrame:
@@ -40,13 +39,13 @@ def alike(baseline: pl.DataFrame, current: pl.DataFrame, keys: Sequence[str]) ->
             baseline = baseline.filter(theirs.is_null()).with_columns(pl.lit(None, ours).alias(key))
             continue
         # In a file of text, one day's segments may all be numbers and another's not.
-        fit = [d in _TEXT or (key != "label" and d.is_integer()) for d in (theirs.dtype, ours)]
+        fit = [d in TEXT or (key != "label" and d.is_integer()) for d in (theirs.dtype, ours)]
         if not (all(fit) or (theirs.dtype.is_numeric() and ours.is_numeric())):
             raise UsageError(
                 f"A segment or label column is {ours} here, but {theirs.dtype} in the baseline. "
                 "Give it one type in both."
             )
-        theirs = theirs.cast(pl.String) if theirs.dtype in _TEXT or ours in _TEXT else theirs
+        theirs = theirs.cast(pl.String) if theirs.dtype in TEXT or ours in TEXT else theirs
         cast = theirs.cast(ours, strict=False)
         baseline = baseline.with_columns(cast).filter(cast.cast(theirs.dtype).eq_missing(theirs))
     return baseline

@@ -12,9 +12,9 @@ import polars as pl
 from polconf.errors import UsageError
 from polconf.sources import memory
 from polconf.sources.base import Reading, Source
+from polconf.sources.databases.tables import Relation, SparkFrame, is_spark_frame
 from polconf.sources.paths import open_paths
 from polconf.sources.remote import RemoteParquet, is_url
-from polconf.sources.tables import Relation, SparkFrame, is_spark_frame
 
 
 def _is(value: object, module: str, name: str) -> bool:

@@ -43,6 +43,8 @@ class Reading(TypedDict, total=False):
 class Source(ABC):
     description: str
     """Names the source in a message."""
+    files: Sequence[str] = ()
+    is_text = False
     resident = False
     """The rows are in memory already."""
     database: Any = None

@@ -14,6 +14,7 @@ from urllib.parse import unquote
 
 import polars as pl
 
+from polconf.dtypes import TEXT
 from polconf.errors import SourceError
 from polconf.sources.base import Source, by_name
 from polconf.sources.contents import is_packed, reading, starts_with, unpacked
@@ -80,7 +81,7 @@ class TypedFiles(Source):
         if all(dtype.is_numeric() for dtype in types):
             empties = [pl.DataFrame(schema={"value": dtype}) for dtype in types]
             return pl.concat(empties, how="vertical_relaxed").dtypes[0]
-        if all(dtype in (pl.String, pl.Categorical, pl.Enum) for dtype in types):
+        if all(dtype in TEXT for dtype in types):
             return pl.String()
         found = ", ".join(f"{dtype} in {examples[dtype]!r}" for dtype in types[:3])
         raise SourceError(f"Column {name!r} is {found}. Write it with one type in every file.")

@@ -58,7 +58,8 @@ def _open(description: str, files: list[str], patterns: list[str], options: Read
     if examples.keys() & _SIGNATURES.keys():
         found = " and ".join(f"{file!r} is {name}" for name, file in examples.items())
         raise SourceError(f"{found}. Name files of one format.")
-    from polconf.sources import sheets, text
+    from polconf.sources.text import files as text
+    from polconf.sources.text import sheets
 
     kinds = {"CSV": sheets.Delimited, "JSON": sheets.JsonLines, "Excel": sheets.Workbook}
     return text.TextFiles(description, {f: kinds[name] for f, name in formats.items()}, options)

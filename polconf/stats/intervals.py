@@ -17,8 +17,8 @@ from polconf.plans.inference import cells as tables
 from polconf.plans.inference.compare import OTHER, Comparison, error_of
 from polconf.plans.inference.estimates import Estimates, interval_of
 from polconf.plans.inference.subject import Subject
-from polconf.plans.multiclass_task import MulticlassTask
 from polconf.plans.segments import Segments
+from polconf.plans.tasks.multiclass import MulticlassTask
 from polconf.stats import replicates
 from polconf.stats.bootstrap import Bootstrap, around
 from polconf.stats.draws import Prior, Statistic

@@ -19,8 +19,8 @@ from polconf.metrics.record import COUNTS
 from polconf.metrics.registry import Request
 from polconf.plans.inference.cells import Reading
 from polconf.plans.inference.subject import Subject
-from polconf.plans.multiclass_task import MulticlassTask
-from polconf.plans.multilabel import MultilabelTask
+from polconf.plans.tasks.multiclass import MulticlassTask
+from polconf.plans.tasks.multilabel import MultilabelTask
 from polconf.stats.draws import Prior, Statistic, observed
 from polconf.terms import TRUE, Term, col
 

@@ -20,7 +20,7 @@ from polconf.plans.inference.confidence import Confidence
 from polconf.plans.inference.estimates import as_proportion, proportion
 from polconf.plans.inference.formulas import Inline, wilson
 from polconf.plans.inference.slices import OUTCOMES, Lattice
-from polconf.plans.task import Task
+from polconf.plans.tasks.task import Task
 from polconf.stats import bootstrap
 from polconf.terms import Term
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 import polars as pl
 import pytest
 
-from polconf import cli
+from polconf.cli import running
 
 
 @dataclass
@@ -21,7 +21,7 @@ class CommandLine:
         self._capsys = capsys
 
     def __call__(self, *arguments):
-        return Finished(cli.run([*map(str, arguments)]), *self._capsys.readouterr())
+        return Finished(running.run([*map(str, arguments)]), *self._capsys.readouterr())
 
     def text(self, *arguments):
         done = self(*arguments)
@@ -36,7 +36,7 @@ class CommandLine:
         assert (done.status, done.out) == (2, "")
         (line,) = done.err.splitlines()
         assert line.startswith("polconf: ")
-        assert cli.DEBUG not in line
+        assert running.DEBUG not in line
         return line
 
 

@@ -3,8 +3,7 @@
 import polars as pl
 import pytest
 
-from polconf import cli
-from polconf.cli import output
+from polconf.cli import output, running
 
 
 @pytest.mark.parametrize(
@@ -86,6 +85,6 @@ def test_other_failures_take_one_line(polconf, monkeypatch, error, expected):
     done = polconf("list")
     assert (done.status, done.err.count("\n")) == (2, 1)
     assert expected in done.err
-    monkeypatch.setenv(cli.DEBUG, "1")
+    monkeypatch.setenv(running.DEBUG, "1")
     with pytest.raises(type(error)):
         polconf("list")

@@ -77,6 +77,18 @@ def test_an_interruption_ends_quietly_and_writes_nothing(scored, tmp_path, stop)
     assert not any(tmp_path.iterdir())
 
 
+def test_ctrl_c_while_libraries_load_shows_no_traceback(scored):
+    interrupt = """
+import signal, sys
+signal.signal(signal.SIGINT, signal.default_int_handler)
+def on_event(event, details):
+    if event == "import" and details[0] == "polars":
+        signal.raise_signal(signal.SIGINT)
+sys.addaudithook(on_event)
+"""
+    assert finish(start("metrics", *scored, before=interrupt)) == (-signal.SIGINT, "")
+
+
 def test_what_an_engine_prints_as_it_panics_is_not_shown(scored):
     panic = """
 import os, polars as pl

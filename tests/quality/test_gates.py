@@ -7,7 +7,7 @@ import pytest
 import polconf as pcf
 from polconf import window
 from polconf.metrics.registry import request
-from polconf.quality.subjects import denominators
+from polconf.quality.gates.subjects import denominators
 from polconf.testing import assert_passes
 
 

@@ -10,7 +10,7 @@ import polconf as pcf
 from polconf.metrics.rules import parse_rule
 from polconf.plans.segments import Bins
 from polconf.plans.windows import Window
-from polconf.quality.gate import read_gate
+from polconf.quality.gates.gate import read_gate
 
 PIECES = st.sampled_from(
     [

@@ -2,7 +2,7 @@ import polars as pl
 import pytest
 
 import polconf as pcf
-from polconf.report.page.slider import RATES
+from polconf.report.slider import RATES
 from tests.report.conftest import MARKUP, scored
 
 pytestmark = pytest.mark.browser

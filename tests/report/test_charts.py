@@ -9,8 +9,8 @@ import polars as pl
 import pytest
 
 import polconf as pcf
+from polconf import charts
 from polconf.engines.on_polars import PolarsEngine
-from polconf.report import charts
 from tests.report.conftest import MARKUP, scored
 
 BINARY = {

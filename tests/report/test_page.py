@@ -11,7 +11,7 @@ import polars as pl
 import pytest
 
 import polconf as pcf
-from polconf.cli import run as command
+from polconf.cli.running import run as command
 from tests.report.conftest import scored
 
 LIMIT = 3_000_000

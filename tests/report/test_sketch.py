@@ -5,7 +5,7 @@ from sklearn.metrics import roc_curve
 
 import polconf as pcf
 from polconf.plans.segments import Segments
-from polconf.report.page import sketch, slider
+from polconf.report import sketch, slider
 from tests.report.conftest import scored
 
 P = pl.col("p")

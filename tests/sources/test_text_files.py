@@ -16,7 +16,8 @@ import xlsxwriter
 
 import polconf as pcf
 from polconf import window
-from polconf.sources import contents, sheets
+from polconf.sources import contents
+from polconf.sources.text import sheets
 
 CLEAN = "y,s,g\n1,0.9,São Paulo\n0,0.25,NA\n1,0.125,NA\n0,,São Paulo\n0,0.75,São Paulo\n"
 ROWS = pl.read_csv(CLEAN.encode())

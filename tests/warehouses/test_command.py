@@ -4,7 +4,7 @@ import duckdb
 import pytest
 
 import polconf as pcf
-from polconf.cli import run
+from polconf.cli.running import run
 from tests.test_sql_files import FOLDER
 
 TABLE = ["prod.preds", "--table", "--truth", "y", "--score", "p", "--by", "g"]

@@ -10,7 +10,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import polconf as pcf
-from polconf.sources.sql_types import polars_type
+from polconf.sources.databases.sql_types import polars_type
 
 ROWS = pl.DataFrame({"id": [1, 2, 3], "y": [1, 0, 1], "p": [1, 1, 0], "g": ["a", "a", None]})
 KEYS = pl.DataFrame(

@@ -10,7 +10,7 @@ import duckdb
 import sqlglot
 from sqlglot import exp
 
-_SHARED = """ABS CAST COALESCE COUNT DATE_TRUNC DENSE_RANK EXP FLOOR GREATEST LAG LN LOWER MAX MIN
+_SHARED = """ABS CAST COALESCE COUNT DATE_TRUNC DENSE_RANK EXP FLOOR GREATEST LN LOWER MAX MIN
     NULLIF RANK ROW_NUMBER SQRT SUM TRIM"""
 # Look up a function in the vendor's reference before adding it here.
 FUNCTIONS = {

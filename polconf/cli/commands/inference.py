@@ -1,6 +1,5 @@
 """Commands that compare segments or models, and that search for slices."""
 
-from collections.abc import Sequence
 from typing import Annotated, Any
 
 import polars as pl
@@ -8,27 +7,14 @@ from typer import Option
 
 from polconf.cli.app import command
 from polconf.cli.commands.counts import Average, Bootstrap, Level, ZeroDivision, averaging
-from polconf.cli.inputs import Evaluation, Inputs, Metrics, split, typed_label
+from polconf.cli.inputs import Inputs, Metrics, class_columns, typed_label, typed_reference
 from polconf.cli.output import Output
 from polconf.errors import UsageError
-from polconf.plans.inference.fairness import CRITERIA
-from polconf.plans.segments import Key, Segments, as_keys
+from polconf.metrics.criteria import CRITERIA
+from polconf.plans.segments import as_keys
 
 Within = Annotated[list[str] | None, Option(help="Compare only within these columns' segments.")]
 MinN = Annotated[int, Option(help="Leave out what has fewer rows.")]
-
-
-def typed_reference(
-    evaluation: Evaluation, by: Sequence[str | Key], given: list[str] | None
-) -> tuple[object, ...] | None:
-    """The values of --reference, as the segment columns hold them."""
-    if not given:
-        return None
-    values = given if len(given) == len(by) else split(given)
-    if len(values) != len(by):
-        raise UsageError("Give --reference one value for each segment column.")
-    dtypes = (output.dtype for output in Segments(evaluation.task.source, by).outputs)
-    return tuple(map(typed_label, values, dtypes))
 
 
 @command("disparity")
@@ -123,12 +109,10 @@ def compare(
     evaluation = inputs.evaluation()
     by = inputs.segments(evaluation)
     options: dict[str, Any] = averaging(evaluation, average, zero_division) | bootstrap.options(ci)
-    if other_scores:
-        pairs = [pair.rpartition("=") for pair in split(other_scores)]
-        if not all(sign for _, sign, _ in pairs):
-            raise UsageError("--other-scores takes LABEL=COLUMN, such as cat=p_cat,dog=p_dog.")
-        dtype = evaluation.task.dtypes["truth"]
-        options["scores"] = {typed_label(label, dtype): column for label, _, column in pairs}
+    dtype = evaluation.task.dtypes["truth"]
+    options["scores"] = class_columns(
+        "--other-scores", other_scores, lambda label: typed_label(label, dtype)
+    )
     query = evaluation.compare(
         names, score=other_score, pred=other_pred, threshold=other_threshold, by=by, **options
     )

@@ -10,11 +10,14 @@ from polconf.cli import terminal
 from polconf.cli.app import command
 from polconf.cli.commands.counts import Average, averaging
 from polconf.cli.formats import to_json
-from polconf.cli.inputs import Inputs, Metrics, split, typed_label
+from polconf.cli.inputs import Inputs, Metrics, typed_reference
 from polconf.cli.output import Output, require_apart
 from polconf.errors import UsageError
 from polconf.outputs import write_whole
-from polconf.plans.findings import KINDS
+from polconf.plans.audit.findings import KINDS
+from polconf.plans.segments import as_keys
+from polconf.plans.windows import Window
+from polconf.quality.gates.gate import read_gate
 
 EXIT_CODES = {"pass": 0, "fail": 1, "insufficient": 3}
 BASELINE = Option(metavar="FILE", help="Earlier predictions, with the same columns.")
@@ -73,13 +76,16 @@ def check(
     targets = [path for path in (output.output, junit, json, markdown) if path is not None]
     require_free(targets, rules, evaluation, before)
     by = inputs.segments(evaluation)
-    source, columns = evaluation.task.source, [key for key in by if isinstance(key, str)]
-    dtypes = [source.dtype(source.resolve(name)) for name in columns] if reference else []
-    values = split(reference) if len(columns) > 1 else reference or []
-    typed = tuple(map(typed_label, values, [*dtypes, *[pl.String()] * len(values)]))
+    gate = [*([rules] if rules else []), *(rule or ())]
+    typed = None
+    if reference:
+        keys = by or read_gate(gate, {"reference": reference}).by
+        # Segments are compared within each window.
+        compared = [key for key in as_keys(keys) if not isinstance(key, Window)]
+        typed = typed_reference(evaluation, compared, reference)
     with terminal.progress():
         verdict = evaluation.check(
-            [*([rules] if rules else []), *(rule or ())],
+            gate,
             by=by or None,
             min_n=min_n,
             baseline=before,
@@ -88,7 +94,7 @@ def check(
             average=average,  # type: ignore[arg-type]
             ci=ci,
             seed=seed,
-            reference=(typed[0] if len(typed) == 1 else typed) if typed else None,
+            reference=typed,
             against=against,
         )
     head = f'{{"status": "{verdict.status}", "passed": {str(verdict.passed).lower()}, "checks":\n'

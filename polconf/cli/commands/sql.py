@@ -14,7 +14,7 @@ from polconf.cli.output import Output, emit, require_apart
 from polconf.engines.base import REGISTERED_NAME
 from polconf.errors import SourceError, UsageError, unknown
 from polconf.sources.base import Source
-from polconf.sources.tables import Stored
+from polconf.sources.databases.tables import Stored
 
 # These finish their work in Python.
 _NO_SQL = ("check", "drift", "slices")

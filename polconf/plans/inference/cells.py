@@ -10,12 +10,12 @@ from copy import copy
 from dataclasses import dataclass, field
 
 from polconf.metrics.registry import Request
-from polconf.plans.binary_task import SCORE, BinaryTask
 from polconf.plans.choice import Choice
 from polconf.plans.inference.subject import Subject
-from polconf.plans.multiclass_task import MulticlassTask
 from polconf.plans.segments import Segments
-from polconf.plans.task import MASS, PRED, TRUTH, Task
+from polconf.plans.tasks.binary import SCORE, BinaryTask
+from polconf.plans.tasks.multiclass import MulticlassTask
+from polconf.plans.tasks.task import MASS, PRED, TRUTH, Task
 from polconf.steps import (
     Aggregate,
     Filter,
@@ -36,6 +36,7 @@ from polconf.terms import (
     largest,
     lit,
     position,
+    prefixed,
     total,
     unsigned_zero,
     when,
@@ -53,10 +54,6 @@ class Reading:
     """Columns to derive first, each round from those before."""
     formulas: Mapping[str, Term] = field(default_factory=dict)
     """For losses: each as an aggregate over the cells."""
-
-
-def prefixed(term: Term, prefix: str) -> Term:
-    return term.substitute({name: col(prefix + name) for name in term.columns()})
 
 
 def reading(task: Task, asked: Sequence[Request]) -> Reading:

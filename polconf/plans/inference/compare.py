@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from copy import copy
 from dataclasses import replace
 from typing import Any
 
@@ -11,10 +10,9 @@ import polars as pl
 
 from polconf.errors import UsageError
 from polconf.metrics.registry import Request
-from polconf.plans.binary_task import BinaryTask
 from polconf.plans.choice import Choice, Names
 from polconf.plans.inference import formulas
-from polconf.plans.inference.cells import Reading, distinct_rows, prefixed, read_rows, reading
+from polconf.plans.inference.cells import Reading, distinct_rows, read_rows, reading
 from polconf.plans.inference.confidence import Confidence
 from polconf.plans.inference.disparity import METRIC, comparable, metric_output
 from polconf.plans.inference.estimates import AUC, delong_variance, from_auc, has_delong
@@ -23,7 +21,8 @@ from polconf.plans.inference.subject import Subject
 from polconf.plans.plan import Output, Plan, double, integer
 from polconf.plans.reduce import flag_columns
 from polconf.plans.segments import Segments
-from polconf.plans.task import MASS, PRED, TRUTH, Task
+from polconf.plans.tasks.binary import BinaryTask
+from polconf.plans.tasks.task import MASS, PRED, TRUTH, Task
 from polconf.steps import Aggregate, Join, Place, Select, Stack, Step, derive, keep
 from polconf.terms import Term, cases, clip, coalesce, col, count, lit, null_like, total, when
 
@@ -39,22 +38,10 @@ def other_task(task: Task, model: Mapping[str, Any]) -> Task:
     if not given.keys() - {"threshold"} or not given.keys() <= {*taken}:
         columns = " or ".join(f"{name}=" for name in taken if name != "threshold")
         raise UsageError(f"Name the other model's column with {columns}.")
-    settings = task.settings | dict.fromkeys(taken) | given
+    settings = dict.fromkeys(taken) | given
     if "score" in given and not given.keys() & {"pred", "threshold"}:
         settings["threshold"] = task.settings["threshold"]
     return task.of(task.source, **settings)
-
-
-def _beside(task: Task, other: Task) -> Task:
-    """The task, on rows that also hold the other's columns and are complete in them."""
-    both = copy(task)
-    both.reads = task.reads | {OTHER + name: column for name, column in other.reads.items()}
-    # The other's checks are made by its own plan.
-    read = {name: t for name, t in other.definitions.items() if not name.startswith("invalid_")}
-    theirs = {OTHER + name: prefixed(term, OTHER) for name, term in read.items()}
-    both.definitions, both._present = task.definitions | theirs, [*task._present]
-    both._require(prefixed(other.complete.substitute(other.definitions), OTHER))
-    return both
 
 
 def difference_of(asked: Request) -> Interval:
@@ -76,8 +63,8 @@ class Comparison:
         segments: Segments,
         confidence: Confidence,
     ) -> None:
-        self.subject = replace(subject, task=_beside(subject.task, other))
-        self.other = replace(subject, task=_beside(other, subject.task))
+        self.subject = replace(subject, task=subject.task.beside(other, OTHER))
+        self.other = replace(subject, task=other.beside(subject.task, OTHER))
         self.segments, self.confidence = segments, confidence
         listed = self._default() if names is None else names
         listed = listed if isinstance(listed, str | Choice) else list(listed)

@@ -9,7 +9,6 @@ from polconf.errors import UsageError, listing
 from polconf.metrics.record import COUNTS, Kind, Metric
 from polconf.metrics.registry import Request, request
 from polconf.plans import binary
-from polconf.plans.binary_task import BinaryTask
 from polconf.plans.choice import Choice, Names
 from polconf.plans.inference import formulas
 from polconf.plans.inference.cells import weights
@@ -18,6 +17,7 @@ from polconf.plans.inference.formulas import Interval, Sheet, at_most
 from polconf.plans.inference.subject import Subject
 from polconf.plans.plan import Output, Plan, double
 from polconf.plans.segments import Segments
+from polconf.plans.tasks.binary import BinaryTask
 from polconf.steps import Join, Select, Step, keep
 from polconf.terms import Term, add_up, col, lit, null_like, when
 

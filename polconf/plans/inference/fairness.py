@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 
 import polars as pl
 
+from polconf.metrics.criteria import CRITERIA
 from polconf.metrics.record import COUNTS
 from polconf.metrics.registry import request
 from polconf.plans.inference import formulas
@@ -40,12 +41,6 @@ from polconf.terms import (
     when,
 )
 
-CRITERIA = {
-    "demographic_parity": ("selection_rate",),
-    "equal_opportunity": ("recall",),
-    "equalized_odds": ("recall", "fpr"),
-    "predictive_parity": ("precision",),
-}
 MOST_FAIRNESS_ROWS = 2_000_000
 # Pairs are formed among this many segments from each end, by rate and by each end of the interval.
 _CONTENDERS = 4

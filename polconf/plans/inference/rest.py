@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from polconf.plans.inference.limits import capped
 from polconf.plans.segments import Segments
-from polconf.plans.task import Task
+from polconf.plans.tasks.task import Task
 from polconf.steps import Aggregate, Join, Select, Step, keep
 from polconf.terms import all_of, coalesce, col, count, largest, total, when
 

@@ -10,12 +10,12 @@ from itertools import accumulate, chain, combinations, pairwise
 import polars as pl
 
 from polconf.errors import UsageError
-from polconf.plans.binary_task import SCORE, BinaryTask
 from polconf.plans.columns import as_double, at_precision
 from polconf.plans.inference.cells import weights
 from polconf.plans.plan import Plan, double, integer
 from polconf.plans.segments import Bins, Key, Segments
-from polconf.plans.task import PRED, TRUTH, Task
+from polconf.plans.tasks.binary import SCORE, BinaryTask
+from polconf.plans.tasks.task import PRED, TRUTH, Task
 from polconf.steps import Aggregate, Filter, Select, Stack, Step, Sweep, Top, derive, keep
 from polconf.terms import (
     TRUE,

@@ -7,13 +7,13 @@ from dataclasses import dataclass, replace
 
 from polconf.metrics.averages import Average
 from polconf.plans import binary, multiclass, multilabel
-from polconf.plans.binary_task import BinaryTask
 from polconf.plans.choice import Choice, Names
-from polconf.plans.multiclass_task import MulticlassTask
-from polconf.plans.multilabel import MultilabelTask
 from polconf.plans.plan import Plan
 from polconf.plans.segments import Segments
-from polconf.plans.task import Task
+from polconf.plans.tasks.binary import BinaryTask
+from polconf.plans.tasks.multiclass import MulticlassTask
+from polconf.plans.tasks.multilabel import MultilabelTask
+from polconf.plans.tasks.task import Task
 from polconf.terms import FALSE
 
 

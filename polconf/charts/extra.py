@@ -1,0 +1,13 @@
+"""The libraries of charts and the report are the extra `report`."""
+
+from importlib.util import find_spec
+
+from polconf.errors import UsageError
+
+
+def require_extra() -> None:
+    if not all(map(find_spec, ("altair", "jinja2", "vl_convert"))):
+        raise UsageError(
+            "Charts and reports need the extra 'report'. "
+            'In a clone of polconf, run: pip install ".[report]"'
+        )

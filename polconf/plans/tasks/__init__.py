@@ -1,0 +1,1 @@
+"""What a source's columns mean: clean rows, and the checks on them."""

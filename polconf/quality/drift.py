@@ -1,0 +1,229 @@
+"""Compares predictions with a baseline. The two may be on different engines."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TYPE_CHECKING, Any
+
+import polars as pl
+
+from polconf.errors import UsageError, require_whole
+from polconf.plans import drift as plans
+from polconf.plans.choice import Names
+from polconf.plans.plan import require_distinct_names
+from polconf.plans.segments import By, Key, Segments
+from polconf.plans.windows import Window
+from polconf.quality.frames import alike, beside, rename_keys, type_keys
+from polconf.queries.query import PlanQuery, Query
+from polconf.steps import Aggregate
+from polconf.terms import count
+
+if TYPE_CHECKING:
+    from polconf.quality.distances import Sample
+
+MOST_DRIFT_SCORES = 200_000_000
+MOST_DRIFT_SEGMENTS = 100_000
+MOST_DRIFT_BINS = 1_000
+_MEASURES = ("psi", "ks", "js")
+_UNKNOWN = (None, None, None)
+
+
+class _Side:
+    """The current table or the baseline, with its keys under the names that both share."""
+
+    def __init__(self, evaluation: Any, by: dict[str, Key]) -> None:
+        self.evaluation, self.task, self.keys = evaluation, evaluation.task, list(by)
+        self.segments = Segments(self.task.source, by.values())
+        self._classes = PlanQuery(
+            "drift", plans.classes(self.task, self.segments), evaluation.engine
+        )
+
+    def classes(self) -> pl.DataFrame:
+        """A row for each segment, with `n` and a list of its predicted `classes`."""
+        rows = rename_keys(self._classes.collect(), self.keys).with_columns(whole=True)
+        keys = [*self.keys, "whole"]
+        sizes = rows.group_by(keys).agg(pl.col("n").sum())
+        if sizes.height > MOST_DRIFT_SEGMENTS:
+            raise UsageError(
+                f"{sizes.height:,} segments are past drift's limit of {MOST_DRIFT_SEGMENTS:,}. "
+                "Is an id among the segment columns?"
+            )
+        if isinstance(rows.schema["label"], pl.List):
+            rows = rows.with_columns(pl.col("label").list.unique()).explode(
+                "label", empty_as_null=False
+            )
+        if "unclassified" in rows.columns:
+            rows = rows.filter(unclassified=0)
+        masses = rows.drop_nulls("label").group_by(*keys, "label").agg(pl.col("mass").sum())
+        lists = masses.group_by(keys).agg(classes=pl.struct("label", "mass"))
+        table = beside(sizes, lists, keys).drop("whole")
+        return table if self.keys or table.height else table.clear(1)
+
+    def with_scores(self, table: pl.DataFrame, precision: type[pl.DataType]) -> pl.DataFrame:
+        """Adds lists of each segment's `score` and, unless all count once, their `mass`."""
+        engine, many = self.evaluation.engine, table["n"].sum() > MOST_DRIFT_SCORES
+        step = plans.scores(
+            self.task, self.segments, merged=many or engine.name not in ("polars", "duckdb")
+        )
+        if many and engine.run(Aggregate(step, (), {"n": count()})).item() > MOST_DRIFT_SCORES:
+            raise UsageError(
+                f"There are over {MOST_DRIFT_SCORES:,} distinct scores, which is drift's limit. "
+                "Round the scores, or take a shorter period."
+            )
+        rows, keys = engine.run(step), self.segments.keys
+        rows = rows.cast({"score": precision})
+        values = pl.exclude(keys).cast(pl.Float64)
+        lists = rows.group_by(keys).agg(values) if keys else rows.select(values.implode())
+        return beside(table, rename_keys(type_keys(lists, self.segments), self.keys), self.keys)
+
+
+class Drift(Query):
+    """See `Evaluation.drift`."""
+
+    def __init__(
+        self, current: Any, baseline: Any, names: Names, by: By, bins: int, options: dict[str, Any]
+    ) -> None:
+        super().__init__("drift")
+        require_whole("bins", bins, 2, MOST_DRIFT_BINS)
+        self.bins, self.segments = int(bins), Segments(current.task.source, by)
+        every = dict(zip(self.segments.keys, self.segments.by, strict=True))
+        shared = {name: key for name, key in every.items() if not isinstance(key, Window)}
+        self.now, self.before = _Side(current, every), _Side(baseline, shared)
+        tasks = (current.task, baseline.task)
+        self.kinds = [
+            kind
+            for kind, possible in (("score", plans.has_scores), ("pred", plans.has_classes))
+            if all(map(possible, tasks))
+        ]
+        if not self.kinds:
+            raise UsageError("One table has only scores and the other none. Give both the same.")
+        listed = list(names) if isinstance(names, Iterator) else names
+        self.metrics: list[Any] = []
+        if listed or (listed is None and all(task.has_truth for task in tasks)):
+            self.metrics = [
+                side.evaluation.metrics(listed, by=side.segments.by, **options)
+                for side in (self.now, self.before)
+            ]
+        require_distinct_names([name for name, _ in self._columns])
+
+    @property
+    def _shared_metrics(self) -> dict[str, Any]:
+        if not self.metrics:
+            return {}
+        now, before = (
+            {value.name: value.dtype for value in query.plan.values[2:]} for query in self.metrics
+        )
+        return {name: dtype for name, dtype in now.items() if name in before}
+
+    @property
+    def _columns(self) -> list[tuple[str, Any]]:
+        return [
+            *((key.name, key.dtype) for key in self.segments.outputs),
+            *((name, pl.Int64()) for name in ("n", "n_baseline")),
+            *((f"{kind}_{name}", pl.Float64()) for kind in self.kinds for name in _MEASURES),
+            *(
+                (name + ending, pl.Float64())
+                for name in self._shared_metrics
+                for ending in ("", "_baseline", "_change")
+            ),
+        ]
+
+    def collect(self) -> pl.DataFrame:
+        keys, shared = self.now.keys, self.before.keys
+        now, before = self.now.classes(), self.before.classes()
+        if "score" in self.kinds:
+            # The same score, stored once as Float32 and once as Float64, has not moved.
+            dtypes = [plans.score_type(side.task) for side in (self.now, self.before)]
+            precision = pl.Float32 if pl.Float32 in dtypes else pl.Float64
+            now = self.now.with_scores(now, precision)
+            before = self.before.with_scores(before, precision)
+        before = alike(before, now, shared)
+        if shared and keys == shared:
+            # A segment that has vanished is drift too.
+            gone = before.select(keys).join(now.select(keys), keys, how="anti", nulls_equal=True)
+            now = pl.concat([now, gone], how="diagonal")
+        places = before.select(*shared, n_baseline="n").with_row_index("place")
+        rows = beside(now.select(*keys, "n"), places, shared)
+        rows = rows.with_columns(pl.col("n", "n_baseline").fill_null(0))
+        for kind in self.kinds:
+            found = (self._of_scores if kind == "score" else _of_classes)(
+                now, before, rows["place"]
+            )
+            schema = {f"{kind}_{name}": pl.Float64 for name in _MEASURES}
+            rows = rows.hstack(pl.DataFrame(found, schema, orient="row"))
+        rows = self._with_metrics(rows.drop("place"))
+        rows = rows.sort(keys, nulls_last=True) if keys else rows
+        return rename_keys(rows, [key.name for key in self.segments.outputs])
+
+    def _of_scores(
+        self, now: pl.DataFrame, before: pl.DataFrame, places: pl.Series
+    ) -> Sequence[Any]:
+        from polconf.quality import distances
+
+        def sample(table: pl.DataFrame, index: int) -> Sample | None:
+            lists = [table[name][index] for name in ("score", "mass") if name in table.columns]
+            if lists[0] is None or lists[0].is_empty():
+                return None
+            return distances.Sample.of(self.bins, *(values.to_numpy() for values in lists))
+
+        # Sorting is most of the work, so the baseline's goes on beside the current table's.
+        with ThreadPoolExecutor(1) as thread:
+            used = places.drop_nulls().unique().to_list()
+            earlier = thread.submit(lambda: {place: sample(before, place) for place in used})
+            current = [sample(now, index) for index in range(now.height)]
+        pairs = zip(current, map(earlier.result().get, places), strict=True)
+        return [distances.of_scores(a, b) if a and b else _UNKNOWN for a, b in pairs]
+
+    def _with_metrics(self, rows: pl.DataFrame) -> pl.DataFrame:
+        if not (names := list(self._shared_metrics)):
+            return rows
+        now, before = (
+            rename_keys(query.collect(), side.keys).select(
+                *side.keys, pl.col(names).cast(pl.Float64)
+            )
+            for query, side in zip(self.metrics, (self.now, self.before), strict=True)
+        )
+        before = alike(before, now, self.before.keys).rename({n: f"{n}_baseline" for n in names})
+        rows = beside(beside(rows, now, self.now.keys), before, self.before.keys)
+        changes = {f"{name}_change": pl.col(name) - pl.col(f"{name}_baseline") for name in names}
+        values = (name for name, _ in self._columns[len(self.now.keys) :])
+        return rows.with_columns(**changes).select(*self.now.keys, *values)
+
+    @property
+    def schema(self) -> pl.Schema:
+        return pl.Schema(self._columns)
+
+    def sql(self, dialect: str | None = None) -> str:
+        raise UsageError(
+            "drift has no SQL form: each table is reduced where it lives, and the two are compared "
+            "here. Call collect()."
+        )
+
+
+def _of_classes(now: pl.DataFrame, before: pl.DataFrame, places: pl.Series) -> Sequence[Any]:
+    import numpy as np
+
+    from polconf.quality import distances
+
+    kinds = [
+        table["classes"].explode(empty_as_null=False).struct.unnest() for table in (before, now)
+    ]
+    alike(kinds[0], kinds[1], ["label"])  # Refuses labels of another type.
+    current, baseline = (
+        [
+            {one["label"]: one["mass"] for one in classes or ()}
+            for classes in table["classes"].to_list()
+        ]
+        for table in (now, before)
+    )
+
+    def compare(one: dict[Any, float], other: dict[Any, float]) -> Any:
+        labels = sorted(one | other)
+        masses = (np.array([side.get(label, 0.0) for label in labels]) for side in (one, other))
+        return distances.of_classes(*masses) if one and other else _UNKNOWN
+
+    return [
+        compare(one, {} if p is None else baseline[p])
+        for one, p in zip(current, places, strict=True)
+    ]

@@ -1,0 +1,1 @@
+"""Gates: rules are read, their subjects measured, and the values judged."""

@@ -1,0 +1,1 @@
+"""The lazy results that methods return, and how each is run and finished."""

@@ -1,0 +1,76 @@
+"""Says where the numbers come from, without a folder, host or credential."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Mapping, Sequence
+from pathlib import PurePath
+from typing import Any
+from urllib.parse import urlsplit
+
+import polars as pl
+
+from polconf.charts import text
+from polconf.plans.segments import Key
+from polconf.plans.tasks.late_labels import LateLabels
+from polconf.sources.base import Source
+from polconf.sources.databases.tables import Table
+from polconf.sources.remote import is_url
+
+_MOST_ITEMS = 12
+
+
+class _Unnamed(Source):
+    """The same columns, which SQL reads from the table `predictions`."""
+
+    def __init__(self, source: Source) -> None:
+        self._source, self.description = source, source_name(source)
+
+    @property
+    def columns(self) -> Sequence[str] | None:
+        return self._source.columns
+
+    def dtype(self, name: str) -> pl.DataType | None:
+        return self._source.dtype(name)
+
+    def frame(self, names: Sequence[str]) -> pl.LazyFrame:
+        return self._source.frame(names)
+
+    def resolve(self, name: str, role: str | None = None) -> str:
+        return self._source.resolve(name, role)
+
+
+def unnamed(source: Any) -> Any:
+    """Only a table's name is safe to show: a URL or the text of a SELECT may hold a password."""
+    if not isinstance(source, LateLabels):
+        return source if isinstance(source, Table) else _Unnamed(source)
+    both = copy.copy(source)
+    both.predictions, both.labels = unnamed(source.predictions), unnamed(source.labels)
+    return both
+
+
+def source_name(source: Any) -> str:
+    if isinstance(source, LateLabels):
+        return f"{source_name(source.predictions)}, labels from {source_name(source.labels)}"
+    if not (files := source.files):
+        return text.label(source.description, 100) if source.database is not None else "Data frame"
+    if len(files) > 1:
+        return text.counted(len(files), "file")
+    return text.label(PurePath(urlsplit(files[0]).path if is_url(files[0]) else files[0]).name, 100)
+
+
+def shown(value: object) -> str:
+    """An argument, much as it was written."""
+    if isinstance(value, Key):
+        return shown(value.column) if type(value) is Key else text.label(repr(value), 200)
+    if isinstance(value, Mapping):
+        value = list(value.values())
+    if isinstance(value, list | tuple):
+        more = [f"and {len(value) - _MOST_ITEMS:,} more"] * (len(value) > _MOST_ITEMS)
+        return f"[{', '.join([*map(shown, value[:_MOST_ITEMS]), *more])}]"
+    return text.label(repr(value) if isinstance(value, str) else value)
+
+
+def call(method: str, names: Sequence[object], options: Mapping[str, object]) -> str:
+    named = (f"{name}={shown(value)}" for name, value in options.items() if value not in ([], None))
+    return f"{method}({', '.join([*map(shown, names), *named])})"

@@ -1,0 +1,1 @@
+"""Tables, SELECTs and frames that live in a database, and its drivers."""
