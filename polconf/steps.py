@@ -88,6 +88,15 @@ class Step:
         return copies[self]
 
 
+@dataclass(frozen=True)
+class Variety:
+    """Some columns of a scan, which together may take `most` distinct values."""
+
+    names: tuple[str, ...]
+    most: int
+    complaint: str
+
+
 @dataclass(eq=False)
 class Scan(Step):
     """Reads columns of a source under polconf's names: `columns` maps ours to the source's."""
@@ -95,6 +104,7 @@ class Scan(Step):
     source: Table
     columns: Mapping[str, str]
     title: str = "input_rows"
+    limits: Sequence[Variety] = ()
 
     @property
     def names(self) -> tuple[str, ...]:

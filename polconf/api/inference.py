@@ -14,6 +14,7 @@ from polconf.api.evaluation import Evaluation, TaskT, checked_average, checked_z
 from polconf.errors import UsageError
 from polconf.metrics.averages import Average
 from polconf.plans.choice import Names
+from polconf.plans.columns import MOST_LABELS
 from polconf.plans.inference.confidence import Confidence, Resampling
 from polconf.plans.inference.estimates import Estimates, estimate
 from polconf.plans.inference.subject import Subject
@@ -75,7 +76,7 @@ class Inference(Evaluation[TaskT]):
         from polconf.plans.inference.disparity import Groups
         from polconf.plans.inference.fairness import fairness
 
-        subject = Subject(self.task, per_class=not isinstance(self.task, BinaryTask))
+        subject = Subject(self.task.limited_to(MOST_LABELS), not isinstance(self.task, BinaryTask))
         groups = Groups.of(self.task.source, by, within, min_n)
         return self._query("fairness", fairness(subject, groups, Confidence(ci)))
 
@@ -100,10 +101,12 @@ class Inference(Evaluation[TaskT]):
         and error rate, and the bootstrap for the rest.
         """
         from polconf.plans.inference.compare import Comparison, other_task
+        from polconf.plans.inference.disparity import MOST_COMPARED_SEGMENTS
 
         model = {"score": score, "pred": pred, "scores": scores, "threshold": threshold}
         subject, other = self._subject(average, zero_division), other_task(self.task, model)
-        found = Comparison(subject, other, names, self._segments(by), Confidence.of(ci, resampling))
+        segments = Segments(self.task.source, by, most=MOST_COMPARED_SEGMENTS)
+        found = Comparison(subject, other, names, segments, Confidence.of(ci, resampling))
         if not found.resampled:
             return self._query("compare", found.plan(found.sums.step))
 
@@ -136,11 +139,13 @@ class Inference(Evaluation[TaskT]):
             fdr: The share of false discoveries to allow.
             k: How many slices to report for each segment, worst first.
         """
+        from polconf.plans.inference.slices import MOST_SLICES
         from polconf.queries.slices import Settings, Slices
 
         if isinstance(self.task, MultilabelTask):
             raise UsageError("slices is for one label in each row. Evaluate a label as binary.")
-        settings, segments = Settings(depth, min_n, bins, fdr, k), self._segments(by)
+        settings = Settings(depth, min_n, bins, fdr, k)
+        segments = Segments(self.task.source, by, most=MOST_SLICES)
         return Slices(self.task, self.engine, features, metric, segments, settings, Confidence(ci))
 
     def _subject(

@@ -40,21 +40,31 @@ _FUNCTIONS: dict[str, Callable[..., Array]] = {
 }
 
 
-def evaluator(column: Callable[[str], Array]) -> Callable[[Term], Array]:
-    """Evaluates terms over these columns, computing each distinct part once."""
-    known: dict[Term, Array] = {}
+class Evaluator:
+    """Evaluates terms over some columns, computing each distinct part once.
 
-    def value(term: Term) -> Array:
-        found = known.get(term)
+    Closures that call each other would keep every array until the next garbage collection.
+    """
+
+    def __init__(self, column: Callable[[str], Array]) -> None:
+        self._column = column
+        self._known: dict[Term, Array] = {}
+
+    def __call__(self, term: Term) -> Array:
+        with np.errstate(all="ignore"):
+            return self._value(term)
+
+    def _value(self, term: Term) -> Array:
+        found = self._known.get(term)
         if found is None:
-            found = known[term] = compute(term)
+            found = self._known[term] = self._compute(term)
         return found
 
-    def compute(term: Term) -> Array:
-        args = term.args
+    def _compute(self, term: Term) -> Array:
+        args, value = term.args, self._value
         match term.op:
             case "col":
-                return column(term.value)
+                return self._column(term.value)
             case "lit":
                 return np.nan if constant(term) is None else constant(term)
             case "case":
@@ -65,23 +75,18 @@ def evaluator(column: Callable[[str], Array]) -> Callable[[Term], Array]:
             case "count":
                 return np.sum(value(args[0]), axis=-1, keepdims=True)
             case "sum":
-                values = masked(args[0], args[1], 0.0)
+                values = self._masked(args[0], args[1], 0.0)
                 sums = values.sum(axis=-1, keepdims=True)
                 return np.nansum(values, axis=-1, keepdims=True) if np.isnan(sums).any() else sums
             case "max":
-                values = masked(args[0], args[1], np.nan).astype(float, copy=False)
+                values = self._masked(args[0], args[1], np.nan).astype(float, copy=False)
                 peaks = values.max(axis=-1, keepdims=True, initial=-np.inf)
                 if np.isfinite(peaks).all():
                     return peaks
                 return np.fmax.reduce(values, axis=-1, keepdims=True, initial=np.nan)
         return _FUNCTIONS[term.op](*map(value, args))
 
-    def masked(term: Term, where: Term, otherwise: float) -> Array:
-        kept = value(term) if where == TRUE else np.where(value(where), value(term), otherwise)
+    def _masked(self, term: Term, where: Term, otherwise: float) -> Array:
+        values = self._value(term)
+        kept = values if where == TRUE else np.where(self._value(where), values, otherwise)
         return np.atleast_1d(kept)
-
-    def quietly(term: Term) -> Array:
-        with np.errstate(all="ignore"):
-            return value(term)
-
-    return quietly

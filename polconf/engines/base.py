@@ -11,7 +11,7 @@ import polars as pl
 from polconf.backends.sql.dialects import Dialect
 from polconf.backends.sql.statement import to_sql
 from polconf.errors import SourceError, first_line
-from polconf.sources.base import Source
+from polconf.sources.base import Source, read_as
 from polconf.steps import Scan, Step
 from polconf.terms import Term
 
@@ -34,6 +34,11 @@ class Engine(ABC):
 
 def source_of(scan: Scan) -> Source:
     return cast(Source, scan.source)
+
+
+def read(scan: Scan) -> pl.LazyFrame:
+    names = list(dict.fromkeys(scan.columns.values()))
+    return read_as(source_of(scan).frame(names), scan.columns)
 
 
 def columns_read(root: Step) -> dict[Source, list[str]]:
@@ -66,7 +71,7 @@ def statement(
     """`stand_ins` are tables to read in place of sources, whatever SQL would call those."""
     tables = registered_names(root)
 
-    def read(scan: Scan, alias: str) -> tuple[str, dict[str, str]]:
+    def written(scan: Scan, alias: str) -> tuple[str, dict[str, str]]:
         source, names = source_of(scan), list(scan.columns.values())
         for name in names if dialect.case == "ignored" else ():
             source.require_distinct_case(name)
@@ -76,7 +81,7 @@ def statement(
         reads = {name: source.column_sql(dialect, name, alias) for name in names}
         return source.table_sql(dialect, names, tables[source]), reads
 
-    return to_sql(root, dialect, read, columns, order)
+    return to_sql(root, dialect, written, columns, order)
 
 
 def failure(root: Step, engine: str, error: BaseException) -> SourceError:

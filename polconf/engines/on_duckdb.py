@@ -19,10 +19,11 @@ from polconf.engines.base import (
     registered_names,
     statement,
 )
+from polconf.engines.census import look_ahead
 from polconf.engines.limits import default_limit, fits
 from polconf.engines.sorts import FittedSorts
 from polconf.errors import pass_on_interrupt
-from polconf.sources.base import Source
+from polconf.sources.base import POLARS_ERRORS, Source
 from polconf.sources.databases.tables import Stored
 from polconf.sources.remote import RemoteParquet
 from polconf.steps import Step, Sweep
@@ -42,8 +43,9 @@ class DuckDBEngine(Engine):
         import duckdb
 
         try:
+            look_ahead(step)
             return pl.DataFrame(self._fetch(step, order))
-        except (duckdb.Error, RuntimeError) as error:
+        except (duckdb.Error, RuntimeError, *POLARS_ERRORS) as error:
             pass_on_interrupt(error)
             raise failure(step, "DuckDB", error) from None
 

@@ -11,13 +11,14 @@ from typing import TypeAlias
 
 import polars as pl
 
-from polconf.errors import UsageError
+from polconf.errors import UsageError, listing
 from polconf.plans.columns import at_precision, require_numeric
 from polconf.plans.plan import Output
-from polconf.steps import Stack, Step, Table, keep
+from polconf.steps import Stack, Step, Table, Variety, keep
 from polconf.terms import Term, bucket, cases, col, lit, null_like, position, when
 
 MOST_BIN_EDGES = 1_000
+MOST_SEGMENTS = 5_000_000
 
 
 @dataclass(frozen=True)
@@ -90,8 +91,10 @@ def as_keys(by: By) -> list[Key]:
 
 
 class Segments:
-    def __init__(self, source: Table, by: By, *, totals: bool = False) -> None:
-        self.by = as_keys(by)
+    def __init__(
+        self, source: Table, by: By, *, totals: bool = False, most: int | None = MOST_SEGMENTS
+    ) -> None:
+        self.by, self.most = as_keys(by), most
         self.keys = [f"segment_{index + 1}" for index in range(len(self.by))]
         self.reads = {
             f"raw_{name}": source.resolve(key.column)
@@ -101,6 +104,18 @@ class Segments:
         self.totals = totals
         # `keys` group the rows; `names` tell apart the rows of a result, totals included.
         self.names = [*self.keys, "scope_id"] if totals else self.keys
+
+    @property
+    def limits(self) -> list[Variety]:
+        """Bins and windows are few, whatever their columns hold."""
+        plain = {f"raw_{name}": key.column for name, key, _ in self._each() if type(key) is Key}
+        if not plain or self.most is None:
+            return []
+        complaint = (
+            f"There are over {self.most:,} segments by {listing([*plain.values()])}, which is the "
+            "limit here. Is that an id? Use coarser segments, or bins of a number."
+        )
+        return [Variety(tuple(plain), self.most, complaint)]
 
     def _each(self) -> Iterable[tuple[str, Key, pl.DataType | None]]:
         return zip(self.keys, self.by, self._dtypes, strict=True)

@@ -34,7 +34,7 @@ def audit_plan(task: Any, by: By, id: Any, wanted: Collection[str] | None = None
         else source.tolerant()
     )
     task = task.of(tolerant)
-    return AuditPlan(task, Segments(tolerant, by), id_columns(id), wanted)
+    return AuditPlan(task, Segments(tolerant, by, most=MOST_AUDIT_SEGMENTS), id_columns(id), wanted)
 
 
 class Inspection:

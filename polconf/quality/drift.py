@@ -34,7 +34,7 @@ class _Side:
 
     def __init__(self, evaluation: Any, by: dict[str, Key]) -> None:
         self.evaluation, self.task, self.keys = evaluation, evaluation.task, list(by)
-        self.segments = Segments(self.task.source, by.values())
+        self.segments = Segments(self.task.source, by.values(), most=MOST_DRIFT_SEGMENTS)
         self._classes = PlanQuery(
             "drift", plans.classes(self.task, self.segments), evaluation.engine
         )

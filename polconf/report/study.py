@@ -14,6 +14,7 @@ from polconf.charts.parts import Result
 from polconf.engines.base import Engine
 from polconf.engines.on_polars import LOCAL
 from polconf.errors import DataError, UsageError
+from polconf.plans.columns import MOST_LABELS
 from polconf.plans.inference.confidence import Confidence
 from polconf.plans.segments import By, Segments, as_keys
 from polconf.plans.tasks.binary import DEFAULT_THRESHOLD, BinaryTask
@@ -37,6 +38,8 @@ class Evaluation(Protocol):
 
 class Study:
     def __init__(self, evaluation: Evaluation, by: By, ci: float, hide_below: int) -> None:
+        evaluation = copy.copy(evaluation)
+        evaluation.task = evaluation.task.limited_to(MOST_LABELS)
         self.evaluation, self.ci, self.hide_below = evaluation, Confidence(ci).level, hide_below
         self.task: BinaryTask | MulticlassTask = evaluation.task
         self.asked_by = as_keys(by)

@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 # Up to here, preparing for a large job takes longer than the job.
 FEW_ROWS = 100_000
+_QUICKLY_COUNTED_FILES = 20
+POLARS_ERRORS = (OSError, pl.exceptions.PolarsError, pl.exceptions.PanicException)
 
 
 class Reading(TypedDict, total=False):
@@ -44,6 +46,7 @@ class Source(ABC):
     description: str
     """Names the source in a message."""
     files: Sequence[str] = ()
+    _height: int | None = None
     is_text = False
     resident = False
     """The rows are in memory already."""
@@ -62,13 +65,20 @@ class Source(ABC):
     def frame(self, names: Sequence[str]) -> pl.LazyFrame:
         """These columns, for Polars."""
 
-    def is_small(self, names: Sequence[str]) -> bool:
-        """Whether the rows are known to be few. Finding out costs next to nothing."""
-        return self.is_quick_to_count and _height(self.frame(names)) <= FEW_ROWS
-
     @property
-    def is_quick_to_count(self) -> bool:
+    def is_local(self) -> bool:
+        """Whether reading a few rows first costs next to nothing."""
         return self.resident
+
+    def height(self, names: Sequence[str]) -> int | None:
+        """How many rows there were when first asked, if that is quick to find out."""
+        if self._height is None and self.is_local and len(self.files) <= _QUICKLY_COUNTED_FILES:
+            self._height = self.frame(names).select(pl.len()).collect(engine="in-memory").item()
+        return self._height
+
+    def is_small(self, names: Sequence[str]) -> bool:
+        height = self.height(names)
+        return height is not None and height <= FEW_ROWS
 
     def table_sql(self, dialect: Dialect, names: Sequence[str], registered_as: str) -> str:
         """What follows FROM. A source that SQL cannot name is read as the table `registered_as`."""
@@ -121,10 +131,6 @@ class Source(ABC):
                 f"The columns {listing(twins)} differ only by case, which SQL cannot tell apart. "
                 "Rename one, or use the Polars engine."
             )
-
-
-def _height(frame: pl.LazyFrame) -> int:
-    return int(frame.select(pl.len()).collect(engine="in-memory").item())
 
 
 def by_name(name: str) -> pl.Expr:

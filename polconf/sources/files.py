@@ -16,7 +16,7 @@ import polars as pl
 
 from polconf.dtypes import TEXT
 from polconf.errors import SourceError
-from polconf.sources.base import Source, by_name
+from polconf.sources.base import POLARS_ERRORS, Source, by_name
 from polconf.sources.contents import is_packed, reading, starts_with, unpacked
 
 HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
@@ -42,6 +42,10 @@ def partitions(files: Sequence[str]) -> dict[str, dict[str, str | None]]:
 class TypedFiles(Source):
     def __init__(self, description: str, files: Sequence[str]) -> None:
         self.description, self.files = description, files
+
+    @property
+    def is_local(self) -> bool:
+        return True
 
     @abstractmethod
     def file_schema(self, file: str) -> Schema: ...
@@ -92,7 +96,7 @@ class TypedFiles(Source):
             for file in files if stored else ():
                 try:
                     self.read([file], stored).select(pl.all().hash().max()).collect()
-                except (OSError, pl.exceptions.PolarsError, pl.exceptions.PanicException):
+                except POLARS_ERRORS:
                     return file
         return None
 

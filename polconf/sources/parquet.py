@@ -5,10 +5,7 @@ from __future__ import annotations
 import glob
 import re
 from collections.abc import Sequence
-from contextlib import suppress
-from functools import cached_property
 from itertools import count
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import polars as pl
@@ -24,7 +21,6 @@ if TYPE_CHECKING:
 
 # Past this, a scan for each partition costs more than looking up each row's file.
 _FEW_FILES = 100
-_FEW_BYTES = 2_000_000
 
 
 class Parquet(TypedFiles):
@@ -39,14 +35,6 @@ class Parquet(TypedFiles):
     def file_schema(self, file: str) -> Schema:
         with reading(file, "Parquet"):
             return self.scan([file]).collect_schema()
-
-    @cached_property
-    def is_quick_to_count(self) -> bool:
-        """Footers hold the count, which is worth reading where the files are small."""
-        with suppress(OSError):
-            sizes = (Path(file).stat().st_size for file in self.files)
-            return len(self.files) <= _FEW_FILES and sum(sizes) <= _FEW_BYTES
-        return False
 
     def read(self, files: Sequence[str], columns: Schema) -> pl.LazyFrame:
         return self.scan(files, schema=columns, extra_columns="ignore")

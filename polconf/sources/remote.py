@@ -47,6 +47,10 @@ class RemoteParquet(Parquet):
         if not self.files:
             raise SourceError(f"There is no data file at {self.description}. Check the URL.")
 
+    @property
+    def is_local(self) -> bool:
+        return False
+
     def scan(self, files: Sequence[str], **options: Any) -> pl.LazyFrame:
         return super().scan(files, storage_options=self.options or None, **options)
 

@@ -40,10 +40,13 @@ class Bootstrap:
     """The statistic is one model's value less another's."""
 
     def __post_init__(self) -> None:
-        if self.result.height > (most := self.most_cells // _GROUP_CELLS):
+        self.require_few(self.result.height)
+
+    def require_few(self, groups: int) -> None:
+        if groups > (most := self.most_cells // _GROUP_CELLS):
             raise UsageError(
                 f"At {self.confidence.resamples:,} resamples the bootstrap takes {most:,} segments "
-                f"and classes, not {self.result.height:,}. Use fewer segments, or name only "
+                f"and classes, not {groups:,}. Use fewer of those, or name only "
                 "proportions and roc_auc, whose intervals need no resampling."
             )
 

@@ -81,6 +81,7 @@ def _of_rows(
     for prefix, subject in subjects.items():
         if "truth" in readings[prefix].columns:
             table = replicates.number_labels(subject, table, prefix)
+            bootstrap.require_few(table[f"{prefix}label_count"][0])
     models = {p: replicates.model(subject, asked, readings[p]) for p, subject in subjects.items()}
 
     def paired(cells: Cells) -> Statistic:

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from polconf.backends.arrays import Array, evaluator
+from polconf.backends.arrays import Array, Evaluator
 from polconf.metrics.averages import averaged_rate, mean_over_classes
 from polconf.metrics.record import COUNTS
 from polconf.metrics.registry import Request
@@ -32,7 +32,7 @@ NOISE = "(noise)"
 
 
 def _values(terms: Mapping[str, Term], column: Callable[[str], Array]) -> dict[str, Array]:
-    evaluate = evaluator(column)
+    evaluate = Evaluator(column)
     return {name: np.ravel(evaluate(term)) for name, term in terms.items()}
 
 

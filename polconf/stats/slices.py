@@ -13,7 +13,7 @@ from itertools import combinations
 import numpy as np
 import polars as pl
 
-from polconf.backends.arrays import Array, evaluator
+from polconf.backends.arrays import Array, Evaluator
 from polconf.metrics.record import COUNTS
 from polconf.metrics.registry import Request
 from polconf.plans.inference.confidence import Confidence
@@ -36,7 +36,7 @@ def _evaluate(term: Term, sums: Array) -> Array:
         prefix, _, outcome = name.rpartition("_")
         return sums[..., COUNTS.index(outcome), SQUARES if prefix == "square" else MASS]
 
-    return evaluator(column)(term)
+    return Evaluator(column)(term)
 
 
 @dataclass(frozen=True)
@@ -151,7 +151,7 @@ class Search:
         found = found.with_columns(row=pl.int_range(pl.len()))
         if as_proportion(self.asked):
             share, size = proportion(Inline(), self.asked, self.task.weighted)
-            evaluate = evaluator(lambda name: found[name].to_numpy())
+            evaluate = Evaluator(lambda name: found[name].to_numpy())
             ends = np.column_stack(
                 [*map(evaluate, wilson(Inline(), share, size, confidence.z)[1:])]
             )

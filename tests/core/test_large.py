@@ -14,6 +14,7 @@ from sklearn import metrics as sk
 
 import polconf as pcf
 from polconf.backends.polars import runs, scored, sorting
+from polconf.backends.polars.order import in_order
 from polconf.engines import on_duckdb, on_polars
 from polconf.sources import base
 from tests.core import stress
@@ -42,6 +43,10 @@ def test_generated_tables(all_is_large, monkeypatch, short):
     assert list(stress.disagreements(range(40), ["polars"])) == []
 
 
+def test_generated_tables_in_the_sorts_that_duckdb_fits(all_is_large):
+    assert list(stress.disagreements(range(12), ["duckdb"])) == []
+
+
 @pytest.mark.parametrize("numpy_is_faster", [False, True])
 @pytest.mark.parametrize("shape", SHAPES)
 @pytest.mark.parametrize("weight", [None, "w"])
@@ -58,13 +63,61 @@ def test_long_runs(monkeypatch, numpy_is_faster, shape, weight):
         }
     )
     ev = pcf.binary(frame, truth="y", score="s", weight=weight)
-    queries = (ev.metrics(NAMES, by="g"), ev.curve(by="g"))
+    queries = (ev.metrics(NAMES, by="g"), ev.curve(by="g"), ev.curve(), ev.gains(by="g"))
     as_few = [query.collect() for query in queries]
     monkeypatch.setattr(scored, "_FEW_ROWS", 0)
     for query, rows in zip(queries, as_few, strict=True):
         assert_frame_equal(query.collect(), rows, rel_tol=1e-9, abs_tol=1e-9)
     expected = sk.roc_auc_score(y, frame["s"].rank(), sample_weight=weight and frame[weight])
     assert ev.metrics("roc_auc").collect()[0, -1] == near(expected, 1e-9)
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("weight", [None, "w"])
+def test_long_runs_are_placed_as_duckdb_places_them(shape, weight):
+    random, rows = np.random.default_rng(0), 20_000
+    y = random.random(rows) < 0.4
+    frame = pl.DataFrame(
+        {name: SHAPES[shape](random.normal(size=rows) + y) for name in ("s", "t")}
+        | {"y": y, "w": random.random(rows), "g": random.zipf(2.5, rows).clip(1, 30)}
+    )
+    found = [
+        pcf.binary(frame, truth="y", score="s", weight=weight, engine=engine)
+        .compare("roc_auc", score="t", by="g")
+        .collect()
+        for engine in ("polars", "duckdb")
+    ]
+    assert_frame_equal(*found, rel_tol=1e-9, abs_tol=1e-9)
+    first = frame.filter(g=1)
+    for column, name in (("s", "value"), ("t", "other_value")):
+        auc = sk.roc_auc_score(
+            first["y"], first[column].rank(), sample_weight=weight and first["w"]
+        )
+        assert found[0][0, name] == near(auc, 1e-9)
+
+
+@pytest.mark.parametrize(
+    "runs",
+    [
+        [("b", 0, 6_000), (None, 0, 500), ("a", 3_000, 6_000), ("a", 0, 3_000)],
+        [("a", 2_000, 9_000), ("a", 0, 4_000)],
+    ],
+    ids=["apart", "overlapping"],
+)
+def test_a_long_result_is_put_in_order(runs):
+    rows = pl.concat(
+        pl.DataFrame({"v": range(start, end)}).with_columns(k=pl.lit(key, pl.String))
+        for key, start, end in runs
+    )
+    assert_frame_equal(in_order(rows, ["k", "v"]), rows.sort("k", "v", nulls_last=True))
+
+
+def test_many_thresholds_meet_scores_on_and_between_them(engine):
+    thresholds = [-np.inf, *(step / 1_000 for step in range(511))]
+    scores = [-np.inf, -1.0, 0.0, 0.2, 0.2005, 0.51, 0.9, np.inf]
+    ev = pcf.binary({"y": [1] * 8, "s": scores}, truth="y", score="s", engine=engine)
+    found = ev.at_thresholds(thresholds, "tp").collect()["tp"].to_list()
+    assert found == [sum(score >= threshold for score in scores) for threshold in thresholds]
 
 
 @pytest.fixture
@@ -86,7 +139,11 @@ def test_past_the_memory_limit(engine, spill_folder, monkeypatch, weight, shape)
         }
     )
     roles = {"truth": "y", "score": "s", "weight": weight}
-    asks = (lambda ev: ev.metrics(NAMES, by="g", totals=True), lambda ev: ev.curve(by="g"))
+    asks = (
+        lambda ev: ev.metrics(NAMES, by="g", totals=True),
+        lambda ev: ev.curve(by="g"),
+        lambda ev: ev.compare("roc_auc", score="w", by="g"),
+    )
     expected = [ask(pcf.binary(frame, **roles)).collect() for ask in asks]
     folders = []
 

@@ -138,6 +138,7 @@ def test_bins_late_labels_and_reading_options(cli, tmp_path):
     ],
 )
 def test_an_id_given_as_a_segment_is_refused(cli, monkeypatch, limit, command):
-    monkeypatch.setattr(limit, 100)
+    # So near the limit, the estimate lets it pass.
+    monkeypatch.setattr(limit, REGIONS.height - 1)
     REGIONS.with_row_index("id").write_parquet("rows.parquet")
     assert "among the segment columns" in cli.mistake(*command, *ROWS, "--by", "id")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from itertools import accumulate, chain
@@ -12,6 +12,7 @@ import polars as pl
 
 from polconf.backends.polars.expressions import lower
 from polconf.backends.polars.ranking import over_positives, sorted_classes
+from polconf.backends.polars.sweeps import running_sums
 from polconf.steps import Place, Rank, Scored, Sweep
 from polconf.terms import columns_of, lit
 
@@ -134,37 +135,8 @@ def sweep(frame: pl.LazyFrame, step: Sweep, fits: Fits) -> pl.LazyFrame:
     rows = _Rows(frame, step, fits)
     if rows.few is not None:
         ordered = rows.few.sort(*step.keys, "score", descending=True)
-        return _running_sums(ordered, step, step.keys).collect(engine="in-memory").lazy()
+        numbered = ordered.with_columns(segment=pl.struct(step.keys).rle_id() if step.keys else 0)
+        return running_sums(numbered, step).select(step.names).collect(engine="in-memory").lazy()
     with rows.classes(_SWEEP_GROWTH) as (classes, segments):
         ordered = classes.merged().lazy().set_sorted("segment")
-    return _with_keys(_running_sums(ordered, step, ["segment"] * bool(step.keys)), segments)
-
-
-def _running_sums(ordered: pl.LazyFrame, step: Sweep, keys: Sequence[str]) -> pl.LazyFrame:
-    """From rows that are in order of their keys, and then from the highest score."""
-
-    def within(values: pl.Expr) -> pl.Expr:
-        return values.over(keys) if keys else values
-
-    def differs(names: Sequence[str], shift: int) -> pl.Expr:
-        changes = (pl.col(name).ne_missing(pl.col(name).shift(shift)) for name in names)
-        return pl.any_horizontal(*changes, False)
-
-    mass = pl.col("mass") if step.weighted else pl.lit(1.0)
-    masses = {"tp": _ACTUAL.cast(pl.Float64) * mass, "fp": (~_ACTUAL).cast(pl.Float64) * mass}
-    masses |= {name: pl.col(name).cast(pl.Float64) for name in step.carry}
-    reached = {name: within(values.cum_sum()) for name, values in masses.items()}
-    below = {
-        # Weights are summed from the other end: a total less a running sum leaves a remainder.
-        name: within(masses[above].cum_sum(reverse=True).shift(-1, fill_value=0.0))
-        if step.weighted
-        else within(masses[above].sum()) - reached[above]
-        for name, above in (("fn", "tp"), ("tn", "fp"))
-    }
-    sums = ordered.with_columns(**reached, **below).filter(differs([*keys, "score"], -1))
-    own = {"pos": "tp", "neg": "fp"} | {name: name for name in step.carry}
-    earlier = {
-        name: pl.when(differs(keys, 1)).then(0.0).otherwise(pl.col(name).shift(fill_value=0.0))
-        for name in own.values()
-    }
-    return sums.with_columns(**{name: pl.col(of) - earlier[of] for name, of in own.items()})
+    return _with_keys(running_sums(ordered, step), segments)

@@ -25,6 +25,8 @@ DUCKDB = Dialect(
         "whole_list": "CASE WHEN list_count({0}) = len({0}) THEN {0} END",
         # A CASE of thousands of branches takes seconds.
         "long_position": "(list_position([{1}], {0}) - 1)",
+        "long_bucket": "list_reduce({strides}, lambda passed_edges, stride: passed_edges + "
+        "CASE WHEN {0:p} >= [{edges}][passed_edges + stride] THEN stride ELSE 0 END, 0)",
         "narrow": "CAST({0} AS INTEGER)",
         "list_size": "len({0})",
         "list_union": "list_distinct(list_concat({0}, {1}))",

@@ -33,7 +33,7 @@ _PRECEDENCE = {op: level for op, (_, level) in _INFIX.items()} | {
     "neg": _PRODUCT,
     "div": _PRODUCT,
 }
-_LONG_CASE = 100
+_LONG_CASE, _LONG_SEARCH = 100, 300
 _UP_TO_HERE = "ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW"
 _FRAMES = {
     "running": _UP_TO_HERE,
@@ -140,6 +140,12 @@ class Writer:
                 return self(call("position", call("greatest", *args), *args))
             case "window_start":
                 return time.window_start(self.dialect, self(args[0], _ATOM), *term.value)
+            case "bucket" if (
+                len(term.value) > _LONG_SEARCH and "long_bucket" in self.dialect.templates
+            ):
+                strides = [2**power for power in reversed(range(len(term.value).bit_length()))]
+                edges = ", ".join(map(self.literal, term.value))
+                return self._fill("long_bucket", args[0], strides=str(strides), edges=edges)
             case "bucket":
                 return self(_binary_search(args[0], term.value))
             case "over":

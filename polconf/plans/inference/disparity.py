@@ -39,6 +39,7 @@ from polconf.terms import (
 )
 
 Against = Literal["largest", "best", "rest"]
+MOST_COMPARED_SEGMENTS = 1_000_000
 METRIC = col("metric_index")
 _OWN = Interval(col("estimate"), col("estimate_low"), col("estimate_high"))
 _REFERENCE = Interval(col("reference_value"), col("reference_low"), col("reference_high"))
@@ -59,7 +60,9 @@ class Groups:
         strata, own = as_keys(within), as_keys(by)
         if not own:
             raise UsageError("There are no segments to compare. Give by=, such as by='sex'.")
-        return cls(Segments(source, [*strata, *own]), len(strata), int(min_n))
+        return cls(
+            Segments(source, [*strata, *own], most=MOST_COMPARED_SEGMENTS), len(strata), int(min_n)
+        )
 
     @property
     def strata(self) -> list[str]:

@@ -19,7 +19,7 @@ class WithRest(Segments):
     """
 
     def __init__(self, task: Task, segments: Segments, shared: int, *, of_rows: bool) -> None:
-        super().__init__(task.source, segments.by, totals=True)
+        super().__init__(task.source, segments.by, totals=True, most=segments.most)
         self._shared, self._own = self.keys[:shared], self.keys[shared:]
         by_cell = [*self.keys, *task.cell_columns]
         cells = Aggregate(task.rows(segments), by_cell, {"row_count": count()}, "listed_cells")

@@ -13,7 +13,7 @@ from polconf.errors import UsageError
 from polconf.plans.columns import as_double, at_precision
 from polconf.plans.inference.cells import weights
 from polconf.plans.plan import Plan, double, integer
-from polconf.plans.segments import Bins, Key, Segments
+from polconf.plans.segments import MOST_SEGMENTS, Bins, Key, Segments
 from polconf.plans.tasks.binary import SCORE, BinaryTask
 from polconf.plans.tasks.task import PRED, TRUTH, Task
 from polconf.steps import Aggregate, Filter, Select, Stack, Step, Sweep, Top, derive, keep
@@ -99,7 +99,9 @@ def _complete_rows(task: Task, segments: Segments) -> Step:
 
 def common_values(task: Task, key: Key, dtype: pl.DataType | None, min_n: int) -> Step:
     """The values that enough rows have, in `found`, and in `kinds` how many there are in all."""
-    rows = _complete_rows(task, Segments(task.source, key))
+    # An amount may take any number of values, and is then binned.
+    most = None if dtype is not None and dtype.is_numeric() else MOST_SEGMENTS
+    rows = _complete_rows(task, Segments(task.source, key, most=most))
     counted = Aggregate(Filter(rows, _ONLY.not_null()), ["segment_1"], {"n": task.n()})
     common = Filter(derive(counted, {"kinds": count().over()}), col("n") >= min_n)
     found = Select(common, {"found": _comparable(key, _ONLY, dtype), "kinds": col("kinds")})
@@ -109,7 +111,9 @@ def common_values(task: Task, key: Key, dtype: pl.DataType | None, min_n: int) -
 def quantile_ranges(task: Task, key: Key, dtype: pl.DataType | None, bins: int) -> Step:
     """The `least` and `most` of each of some bins of about equal size. Ties share a bin."""
     value = as_double(_ONLY, dtype)
-    rows: Step = Filter(_complete_rows(task, Segments(task.source, key)), value.is_number())
+    rows: Step = Filter(
+        _complete_rows(task, Segments(task.source, key, most=None)), value.is_number()
+    )
     repeats = {"mass": col("repeats")} if task.counted else {}
     if dtype is not None and dtype.is_integer():
         # Integers mostly repeat, and counting them first leaves little to sort.
@@ -173,7 +177,9 @@ class Lattice:
 
     def counts(self, task: Task, segments: Segments) -> Plan:
         """A row for each segment, slice and outcome, under names that the result will have too."""
-        both = Segments(task.source, [*segments.by, *(feature.key for feature in self.features)])
+        both = Segments(
+            task.source, [*segments.by, *(feature.key for feature in self.features)], most=None
+        )
         numbers = {}
         for index, name in enumerate(both.keys[len(segments.keys) :]):
             dtype = task.source.dtype(both.reads[f"raw_{name}"])

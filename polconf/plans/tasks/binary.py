@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Self
 
 from polconf.errors import UsageError, require_choice
 from polconf.metrics.record import outcomes
 from polconf.metrics.registry import Request
 from polconf.plans.columns import at_precision, plain, require_number
-from polconf.plans.segments import Segments
+from polconf.plans.segments import MOST_SEGMENTS, Segments
 from polconf.plans.tasks.losses import bin_edges, mean_loss
 from polconf.plans.tasks.task import MASS, PRED, TRUTH, Check, Task
 from polconf.steps import Filter, Select, Step, Table, keep
@@ -49,6 +49,9 @@ NEEDS_PROBABILITIES = Check(
 
 
 class BinaryTask(Task):
+    # Up to here, the scan goes on to an error that shows the labels.
+    most_labels = MOST_SEGMENTS
+
     def __init__(
         self,
         source: Table,
@@ -121,6 +124,9 @@ class BinaryTask(Task):
     def cells_by_threshold(self) -> list[str]:
         """The cell columns where `passed` takes the place of a prediction."""
         return [*(name for name in self.cell_columns if name != "flagged"), "passed"]
+
+    def limited_to(self, classes: int) -> Self:
+        return self
 
     def is_positive(self, label: Term) -> Term:
         if self.domain.kind == "bool":

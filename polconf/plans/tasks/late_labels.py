@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import polars as pl
 
 from polconf.dtypes import TEXT
 from polconf.errors import UsageError
-from polconf.steps import Aggregate, Filter, Join, Scan, Select, Step, Table, derive, keep
+from polconf.steps import Aggregate, Filter, Join, Scan, Select, Step, Table, Variety, derive, keep
 from polconf.terms import ROW_NUMBER, Term, Type, all_of, cases, col, count, smallest, when
 
 COPIES = col("raw_repeated_id")
@@ -61,21 +62,30 @@ class LateLabels:
     def dtype(self, name: str) -> pl.DataType | None:
         return (self.labels if isinstance(name, _Truth) else self.predictions).dtype(name)
 
-    def _with_ids(self, table: Table, side: int, columns: Mapping[str, str], title: str) -> Step:
+    def _with_ids(
+        self,
+        table: Table,
+        side: int,
+        columns: Mapping[str, str],
+        title: str,
+        limits: Sequence[Variety],
+    ) -> Step:
         ids = {f"id_{index + 1}": pair[side] for index, pair in enumerate(self._pairs)}
         casts = {n: col(n).cast(to) for n, to in zip(ids, self._casts, strict=True) if to}
-        return derive(Scan(table, ids | dict(columns), title), casts, "typed_ids")
+        own = [limit for limit in limits if columns.keys() >= {*limit.names}]
+        return derive(Scan(table, ids | dict(columns), title, own), casts, "typed_ids")
 
-    def joined(self, columns: Mapping[str, str]) -> Step:
+    def joined(self, columns: Mapping[str, str], limits: Sequence[Variety]) -> Step:
         if self.truth is None:
             raise UsageError("truth_from= needs truth=, the column of labels in that table.")
         late = {ours for ours, theirs in columns.items() if isinstance(theirs, _Truth)}
         own = {ours: theirs for ours, theirs in columns.items() if ours not in late}
         ids = [f"id_{index + 1}" for index in range(len(self.ids))]
-        labels = self._with_ids(self.labels, 1, {"late_label": self.truth}, "label_rows")
+        of_truth = [replace(one, names=("late_label",)) for one in limits if late & {*one.names}]
+        labels = self._with_ids(self.labels, 1, {"late_label": self.truth}, "label_rows", of_truth)
         known = Filter(labels, all_of(col(name).not_null() for name in ids), "labels_with_ids")
         single = _one_for_each(known, ids, self.dtype(self.truth))
-        predictions = self._with_ids(self.predictions, 0, own, "input_rows")
+        predictions = self._with_ids(self.predictions, 0, own, "input_rows", limits)
         rows = Join(predictions, single, ids, never_null=ids)
         repeated = {COPIES.value: when(col("copies") > 1, col(ids[0]))}
         return Select(rows, keep(list(own)) | dict.fromkeys(late, _LABEL) | repeated, "labelled")
@@ -118,5 +128,7 @@ def _one_for_each(labels: Step, ids: Sequence[str], dtype: pl.DataType | None) -
     return Aggregate(labels, ids, {"late_label": label, "copies": count()}, "late_labels")
 
 
-def scan(source: Table, columns: Mapping[str, str]) -> Step:
-    return source.joined(columns) if isinstance(source, LateLabels) else Scan(source, columns)
+def scan(source: Table, columns: Mapping[str, str], limits: Sequence[Variety]) -> Step:
+    if isinstance(source, LateLabels):
+        return source.joined(columns, limits)
+    return Scan(source, columns, limits=limits)

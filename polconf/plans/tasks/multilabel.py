@@ -10,7 +10,7 @@ from polconf.errors import UsageError
 from polconf.plans.columns import Domain
 from polconf.plans.tasks.multiclass import listed_labels
 from polconf.plans.tasks.task import Task
-from polconf.steps import Table
+from polconf.steps import Table, Variety
 from polconf.terms import Term, call
 
 
@@ -35,6 +35,11 @@ class MultilabelTask(Task):
         self.settings |= {"truth": truth, "pred": pred, "labels": named}
         self.domain = Domain.of(elements, named or [])
         self.labels = self.domain.order if named is None else self.domain.values(named, "labels=")
+
+    @property
+    def limits(self) -> list[Variety]:
+        """Each row may well have a set of its own."""
+        return []
 
     def settled(self) -> dict[str, Term]:
         return {}

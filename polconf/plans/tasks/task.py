@@ -16,7 +16,7 @@ from polconf.plans.columns import Domain, as_double, require_numeric
 from polconf.plans.plan import Fault, Output, distinct_values, double, integer
 from polconf.plans.segments import Segments
 from polconf.plans.tasks.late_labels import COPIES, DUPLICATE_MESSAGE, LateLabels, scan
-from polconf.steps import Filter, Select, Step, Table
+from polconf.steps import Filter, Select, Step, Table, Variety
 from polconf.terms import (
     NULL,
     TRUE,
@@ -30,6 +30,8 @@ from polconf.terms import (
     total,
     when,
 )
+
+MOST_FOUND_LABELS = 1_000_000
 
 TRUTH, PRED, MASS = col("truth"), col("pred"), col("mass")
 
@@ -57,6 +59,7 @@ class Task:
     """
 
     domain: Domain
+    most_labels = MOST_FOUND_LABELS
     labels: tuple[Any, ...] | None = None
     """The classes in order, where they are known before the rows are read."""
     settings: dict[str, Any]
@@ -212,6 +215,25 @@ class Task:
         roles = (role for role in self.label_roles if role in self.dtypes)
         return {role: self.domain.settle(col(role), self.dtypes[role]) for role in roles}
 
+    @property
+    def limits(self) -> list[Variety]:
+        roles = () if self.domain.kind == "bool" else self.given_roles
+        names = [f"raw_{role}" for role in roles if f"raw_{role}" in self.reads]
+        complaint = (
+            f"holds over {self.most_labels:,} different labels, which is the limit here. "
+            "Is it an id or a score? Name the column of classes."
+        )
+        return [
+            Variety((name,), self.most_labels, f"Column {self.reads[name]!r} {complaint}")
+            for name in names
+        ]
+
+    def limited_to(self, classes: int) -> Self:
+        """The same task, for work that takes fewer classes."""
+        twin = copy(self)
+        twin.most_labels = classes
+        return twin
+
     def rows(
         self,
         segments: Segments,
@@ -219,7 +241,8 @@ class Task:
         reads: Mapping[str, str] | None = None,
     ) -> Step:
         """The clean rows. More `columns` may be made from the raw ones, and from more `reads`."""
-        step: Step = scan(self.source, segments.reads | self.reads | dict(reads or {}))
+        read = segments.reads | self.reads | dict(reads or {})
+        step: Step = scan(self.source, read, [*segments.limits, *self.limits])
         if self.kept != TRUE:
             step = Filter(step, self.kept, "nonzero_rows")
         return Select(step, segments.groups | self.definitions | dict(columns or {}), "clean_rows")
