@@ -12,7 +12,7 @@ from polconf import steps
 from polconf.backends.polars import scored
 from polconf.backends.polars.expressions import lower
 from polconf.steps import Step
-from polconf.terms import Term, any_of, col
+from polconf.terms import Term, any_of, col, total
 
 
 def to_frame(
@@ -50,8 +50,8 @@ def to_frame(
             case steps.Filter():
                 return frame(step.input).filter(lower(step.condition))
             case steps.Aggregate(keys=[]):
-                tests, columns = _hoist_tests(step.columns)
-                return frame(step.input).with_columns(exprs(tests)).select(exprs(columns))
+                shared, columns = _hoist_shared(step.columns)
+                return frame(step.input).with_columns(exprs(shared)).select(exprs(columns))
             case steps.Aggregate():
                 return frame(step.input).group_by(step.keys).agg(exprs(step.columns))
             case steps.Stack():
@@ -87,18 +87,25 @@ def _lowered(name: str, term: Term, wide: bool) -> pl.Expr:
     return lower(term, wide=wide).alias(name)
 
 
-def _hoist_tests(columns: Mapping[str, Term]) -> tuple[dict[str, Term], dict[str, Term]]:
-    """Names each test of a column for a value. Polars would compare anew for its negation."""
+def _hoist_shared(columns: Mapping[str, Term]) -> tuple[dict[str, Term], dict[str, Term]]:
+    """Names each test of a column for a value, and each formula that is summed.
+
+    Polars would compare anew for a test's negation, and compute the formula for each condition.
+    """
     names: dict[Term, str] = {}
 
+    def named(term: Term) -> Term:
+        return col(names.setdefault(term, f"shared_{len(names)}"))
+
     def name(term: Term) -> Term | None:
+        if term.op == "sum" and term.args[0].args and term.args[0].columns():
+            return total(named(term.args[0]), term.args[1].rewrite(name))
         if term.op not in ("eq", "is_in") or any(arg.args for arg in term.args):
             return None
-        tests = (term.args[0].eq(value) for value in term.args[1:])
-        return any_of(col(names.setdefault(test, f"test_{len(names)}")) for test in tests)
+        return any_of(named(term.args[0].eq(value)) for value in term.args[1:])
 
     rest = {key: term.rewrite(name) for key, term in columns.items()}
-    return {alias: test for test, alias in names.items()}, rest
+    return {alias: shared for shared, alias in names.items()}, rest
 
 
 def _top(rows: pl.LazyFrame, step: steps.Top) -> pl.LazyFrame:
