@@ -8,7 +8,7 @@ from scipy.stats import ks_2samp
 from sklearn.metrics import recall_score
 
 import polconf as pcf
-from benchmarks.data import predictions
+from benchmarks.data import classes, predictions
 from benchmarks.harness import Case
 
 TITLE = "Data quality and files"
@@ -54,6 +54,15 @@ def audits_and_gates(data):
             rules = [*(f"{name} >= 0" for name in names), *more, "label_coverage >= 0.8", "n > 9"]
             gate = lambda ev=ev, rules=rules, by=by: ev.check(rules, by=by)  # noqa: E731
             yield against_metrics(f"gate of 20 rules, {kind}, {where}", gate, ev, names, by)
+
+
+def audits_of_labels(data):
+    for work, ev in [
+        ("predictions alone, Parquet", pcf.binary(data.parquet, truth="y", pred="yhat")),
+        ("predictions alone, memory", pcf.binary(data.frame, truth="y", pred="yhat")),
+        ("5,000 classes", pcf.multiclass(classes(data.rows, 5_000), truth="y", pred="yhat")),
+    ]:
+        yield against_metrics(f"audit, {work}", ev.audit().collect, ev, None, None)
 
 
 def monitoring(data):
@@ -137,5 +146,6 @@ def files(data):
 
 def cases(data):
     yield from audits_and_gates(data)
+    yield from audits_of_labels(data)
     yield from monitoring(data)
     yield from files(data)

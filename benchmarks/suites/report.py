@@ -19,9 +19,9 @@ def cases(data):
 
     twice = {"scikit-learn's roc_auc_score, twice": auc_twice}
 
-    def report(source):
+    def report(source, **options):
         def write():
-            evaluation = pcf.binary(source, truth="y", score="p")
+            evaluation = pcf.binary(source, truth="y", score="p", **options)
             page = evaluation.report(data.folder / "report.html", by="region").read_text("utf-8")
             return float(re.search(r"roc_auc</dt><dd>([\d.]+)", page)[1])
 
@@ -34,6 +34,8 @@ def cases(data):
     yield Case(
         "report, 20 segments, Parquet", report(data.parquet), twice, faster=1, tolerance=5e-4
     )
+    on_duckdb = report(data.parquet, engine="duckdb")
+    yield Case("report, 20 segments, on DuckDB", on_duckdb, twice, faster=1, tolerance=5e-4)
 
     curve = pcf.binary(data.frame, truth="y", score="p").curve("roc")
     points = {"scikit-learn's roc_curve, not drawn": lambda: sk.roc_curve(y, p)}

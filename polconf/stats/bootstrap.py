@@ -110,9 +110,12 @@ class Bootstrap:
             # Wilson's bound on the share of rows that are unlike all those seen.
             unseen = 1 / (1 + size / self.confidence.z**2)
             return value + unseen * (least - value), value + unseen * (most - value), np.nan
-        ranks = np.array([tail, 1 - tail]) * (len(drawn) + 1) - 1
+        is_peak = asked.metric.name == "ks" or asked.metric.binned
+        is_mean = asked.metric.kind == "loss" and not is_peak
+        cut = _expanded(tail, size) if is_mean or asked.metric.name == "ks" else tail
+        ranks = np.array([cut, 1 - cut]) * (len(drawn) + 1) - 1
         ends, bias = np.interp(ranks, np.arange(len(drawn)), drawn), plain.mean() - value
-        if (asked.metric.name == "ks" or asked.metric.binned) and not self.paired:
+        if is_peak and not self.paired:
             ends = np.maximum(ends - _PEAK_BIASES * max(bias, 0.0), least)
             if asked.metric.binned and np.mean(draw[replicates.NOISE] >= value) > tail:
                 ends[0] = least
@@ -120,6 +123,14 @@ class Bootstrap:
             # Averaging shrinks the classes' noise but not their bias, which resamples have twice.
             ends = np.clip(ends - 2 * bias, least, most)
         return ends[0], ends[1], float(drawn.std())
+
+
+def _expanded(tail: float, size: float) -> float:
+    """The smaller tail that makes percentiles of a mean as wide as Student's interval."""
+    from scipy.special import ndtr, stdtrit
+
+    freedom = max(size - 1, 1)
+    return float(ndtr(stdtrit(freedom, tail) * np.sqrt(1 + 2 / freedom)))
 
 
 def around(value: pl.Series, ends: Array, low: str, high: str) -> list[pl.Series]:

@@ -13,7 +13,7 @@ from polconf.plans.tasks.binary import SCORE, BinaryTask
 from polconf.plans.tasks.multiclass import MulticlassTask
 from polconf.plans.tasks.multilabel import MultilabelTask
 from polconf.plans.tasks.task import PRED, TRUTH, Task
-from polconf.steps import Aggregate, Explode, Stack, Step, derive, keep
+from polconf.steps import Aggregate, Explode, Filter, Join, Stack, Step, derive, keep
 from polconf.terms import (
     FALSE,
     ROW_NUMBER,
@@ -191,8 +191,10 @@ def label_records(task: Task, step: Step, segments: Segments) -> Step:
         labelled = count(LABEL.not_null() & col("side").eq(0)).over() > 0
         marks["novel"] = LABEL.not_null() & never_true & labelled & known & ~twin
     records = derive(records, {name: when(m, 1, 0) for name, m in marks.items()}, "odd_labels")
-    spread = {f"has_{name}": largest(col(name)).over(cell) for name in marks}
-    return derive(records, spread, "odd_cells")
+    # Odd labels are rare, so that a join is faster than a window over each cell.
+    odd = Filter(records, any_of(col(name).eq(1) for name in marks), "odd_records")
+    found = {f"has_{name}": largest(col(name)) for name in marks}
+    return Join(records, Aggregate(odd, cell, found, "odd_cells"), cell, title="marked_cells")
 
 
 def _known_labels(task: Task, records: Step, twin: Term) -> tuple[Step, Term]:
