@@ -161,3 +161,41 @@ def test_a_count_past_64_bits_is_a_fault(engine):
 def test_edges_of_bins_are_finite_and_rising(edges):
     with pytest.raises(pcf.UsageError, match="rising order"):
         pcf.bins("age", edges)
+
+
+def test_a_fault_is_raised_though_there_is_no_mistake_to_list(engine):
+    ev = pcf.binary({"y": [1, 0], "w": [1.0, -1.0]}, truth="y", pred="y", weight="w", engine=engine)
+    with pytest.raises(pcf.DataError, match="weight column"):
+        ev.top_confusions().collect()
+
+
+def test_a_row_that_lacks_a_score_need_not_hold_probabilities(run):
+    data = {"y": ["a", "a"], "a": [1.0, 7.0], "b": [0.0, None]}
+    found = run.multiclass(data, truth="y", scores={"a": "a", "b": "b"}).metrics("brier")
+    assert found.row(0) == (1, 1, 0.0)
+
+
+def test_the_labels_of_a_half_missing_row_are_no_classes(engine):
+    data = {"y": [["a"], ["b"], None], "p": [["a"], None, ["c"]]}
+    found = pcf.multilabel(data, truth="y", pred="p", engine=engine).per_class("tp").collect()
+    assert found.rows() == [("a", 1, 1)]
+
+
+def test_an_error_says_that_there_are_more_labels(engine):
+    with pytest.raises(pcf.DataError, match=r"10, 11, \.\.\., not 0 and 1"):
+        pcf.binary({"y": range(20)}, truth="y", pred="y", engine=engine).metrics().collect()
+
+
+def test_a_count_past_the_precision_of_doubles_stays_exact(engine):
+    ev = pcf.binary({"y": [1], "c": [2**53 + 1]}, truth="y", pred="y", count="c", engine=engine)
+    assert ev.sizes().collect()["n"][0] == 2**53 + 1
+
+
+def test_input_at_a_limit_is_taken():
+    ev = pcf.binary({"y": [1], "s": [0.5]}, truth="y", score="s")
+    assert ev.at_thresholds(range(10_001), "tp").collect()["tp"].sum() == 1
+    assert ev.sizes(by=pcf.bins("s", range(1_000))).collect()["s"][0] == "[0, 1)"
+    for level in (0.5, 0.999999):
+        assert ev.metrics("recall", ci=level).collect()["recall_high"][0] == 1.0
+    square = pcf.multiclass({"y": [0]}, truth="y", pred="y", labels=range(2_000)).matrix()
+    assert square.collect().shape == (2_000, 2_001)

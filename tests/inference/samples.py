@@ -4,6 +4,8 @@ import numpy as np
 import polars as pl
 from scipy import special, stats
 
+import polconf as pcf
+
 Z = stats.norm.ppf(0.975)
 
 
@@ -72,3 +74,7 @@ def delong_interval(y, score):
 
 def ends(frame, name, row=0):
     return frame[f"{name}_low"][row], frame[f"{name}_high"][row]
+
+
+def counted(engine, **segments):
+    return pcf.binary(from_counts(**segments), truth="y", pred="p", engine=engine)

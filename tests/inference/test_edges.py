@@ -12,13 +12,9 @@ from statsmodels.stats.proportion import confint_proportions_2indep, proportion_
 
 import polconf as pcf
 from polconf.plans.inference.slices import round_edges
-from tests.inference.samples import Z, delong_interval, ends, from_counts, repeated
+from tests.inference.samples import Z, counted, delong_interval, ends, from_counts, repeated
 
 LABELLED = {"truth": "y", "pred": "p"}
-
-
-def counted(engine, **segments):
-    return pcf.binary(from_counts(**segments), **LABELLED, engine=engine)
 
 
 def test_two_rows_of_a_class_are_enough_for_delong(engine):

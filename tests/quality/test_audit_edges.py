@@ -152,3 +152,52 @@ def test_a_segment_is_misspelt_if_any_of_its_keys_is(engine):
     data = {"y": [0, 1, 1], "p": [0, 1, 1], "g": ["x", "x", "X"], "h": ["u"] * 3}
     found = audit(pcf.binary, data, engine, by=["g", "h"], pred="p")
     assert found.filter(finding="segment_spelling").select("g", "count").rows() == [("X", 1)]
+
+
+def test_missing_values_add_nothing_to_real_contradictions(engine):
+    data = {
+        "y": [0, 1] * 3,
+        "p": [0, 1, 0, 1, 0, None],
+        "s": [0.1, 0.3, 0.4, 0.9, nan, 0.95],
+    }
+    found = audit(pcf.binary, data, engine, pred="p", score="s")
+    assert counts(found) == {"nan_score": 1, "missing_pred": 1, "pred_contradicts_score": 1}
+
+
+@pytest.mark.parametrize(("last", "inverted"), [(0, False), (30, True)])
+def test_a_truth_in_second_place_is_neither_first_nor_last(engine, last, inverted):
+    data = {"y": ["b"] * 60 + ["c"] * last} | {
+        name: [score] * (60 + last) for name, score in zip("abc", (0.6, 0.3, 0.1), strict=True)
+    }
+    found = audit(pcf.multiclass, data, engine, scores={name: name for name in "abc"})
+    assert ("inverted" in counts(found)) is inverted
+
+
+def test_only_beaten_predictions_are_shown_as_contradictions(engine):
+    data = {"y": [*"aba"], "p": [*"aba"], "a": [0.9, 0.8, 0.7], "b": [0.1, 0.2, 0.3]}
+    found = audit(pcf.multiclass, data, engine, pred="p", scores=SCORES)
+    assert examples(found)["pred_contradicts_score"] == "'b'"
+
+
+def test_repeated_numbers_are_shown_as_numbers(engine):
+    data = {"id": [9, 9, 10, 10], "y": [0, 1, 0, 1], "p": [0, 1, 0, 1]}
+    assert examples(audit(pcf.binary, data, engine, "id", pred="p")) == {"duplicate_id": "9, 10"}
+
+
+def test_a_stray_spelling_of_a_named_class_is_no_unknown_label(engine):
+    data = {"y": [*"aab", "A"], "p": [*"aabb"]}
+    found = audit(pcf.multiclass, data, engine, pred="p", labels=["a", "b"])
+    assert counts(found) == {"label_spelling": 1}
+
+
+def test_the_positive_label_may_be_the_commoner(engine):
+    data = {"y": [2, 2, 2, 1], "p": [2, 2, 1, 1]}
+    assert counts(audit(pcf.binary, data, engine, pred="p", positive=2)) == {}
+
+
+def test_a_nan_hides_neither_an_inversion_nor_a_leak(engine):
+    truth, noise = [0, 1] * 30 + [0, 1], [step / 1_000 for step in range(60)]
+    for wanted, side in (("inverted", 0), ("too_perfect", 1)):
+        scores = [0.1 + 0.1 * (y == side) + e for y, e in zip(truth, noise, strict=False)]
+        found = audit(pcf.binary, {"y": truth, "s": [*scores, nan, nan]}, engine, score="s")
+        assert counts(found) == {"nan_score": 2, wanted: 62}
