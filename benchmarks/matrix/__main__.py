@@ -10,7 +10,7 @@ import re
 import tempfile
 from collections import defaultdict
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from statistics import median
@@ -79,7 +79,13 @@ def time_work(work, path, interfaces, through, floors):
     for name in through:
         if pair := getattr(interfaces, name)(work, path):
             seconds, answer = quick_time(pair[0])
-            same_floor = (FLOOR_ENGINES.get(name, name), path, str(columns(work)), work.sorts)
+            same_floor = (
+                FLOOR_ENGINES.get(name, name),
+                path,
+                str(columns(work)),
+                work.sorts,
+                work.is_long,
+            )
             if same_floor not in floors:
                 floors[same_floor], _ = quick_time(pair[1])
             require_same(answer, answers[0] if answers else None)
@@ -143,8 +149,9 @@ def main():
                 header,
                 "|---" + "|--:" * (len(options.through) + 1) + "|",
             ]
-            for work in (work for work in works if rows <= work.most_rows):
-                work.peer = None if options.no_peers else work.peer
+            for work in works:
+                if options.no_peers or rows > work.most_peer_rows:
+                    work = replace(work, peer=None)
                 path = written(folder, work.table, rows)
                 peer, cells = time_work(work, path, interfaces, options.through, floors)
                 shown = (cells.get(name, "") for name in options.through)

@@ -1,5 +1,6 @@
 """The ways to ask for a work, each with the floor on the same engine."""
 
+import re
 import subprocess
 import sys
 from functools import cache
@@ -13,9 +14,8 @@ from tests.warehouses import servers
 FLAGS = {"names": "metrics", "rules": "rule"}
 RUN_PLANS = """import io, polars
 for plan in {}: polars.LazyFrame.deserialize(io.BytesIO(plan)).collect()"""
-# At this size each sort takes it about half a minute.
-TOO_MANY_FOR_POSTGRES = 10_000_000
-POSTGRES_TABLES = ("usual", "scored classes", "label lists")
+# A database has no small files, and 500 columns of 10M rows would take 10 GB.
+NOT_ON_POSTGRES = re.compile(r"/(small-files-|wide-10000000/)")
 
 
 def segment_columns(work):
@@ -51,8 +51,11 @@ def polars_floor(work, path):
 def sql_floor(work, table):
     keys, values = columns(work)
     if not work.sorts:
-        cells = [*keys, "count(*)", *(f"max({value})" for value in values)]
+        cells = [*keys, "count(*)", *(f"max({value}) AS {value}" for value in values)]
         return [f"SELECT {', '.join(cells)} FROM {table} GROUP BY {', '.join(keys)}"]
+    if work.is_long:
+        order = ", ".join([*segment_columns(work), *work.sorts])
+        return [f"SELECT {', '.join([*keys, *values])} FROM {table} ORDER BY {order}"]
     within = "".join(f"PARTITION BY {key}" for key in segment_columns(work))
     return [
         f"SELECT y, sum(place) FROM (SELECT y, rank() OVER ({within} ORDER BY {score}) AS place "
@@ -117,7 +120,7 @@ class Interfaces:
         return text and (lambda: self._duckdb.sql(text).pl(), self.duckdb(work, path)[1])
 
     def postgres(self, work, path):
-        if work.table not in POSTGRES_TABLES or f"-{TOO_MANY_FOR_POSTGRES}/" in path:
+        if NOT_ON_POSTGRES.search(path):
             return None
         connection = self._postgres()
         table = _loaded(connection, path)
@@ -126,10 +129,14 @@ class Interfaces:
         def run(query):
             cursor = connection.execute(query, binary=True)
             names = [column.name for column in cursor.description]
-            return pl.DataFrame(cursor.fetchall(), names, orient="row", infer_schema_length=None)
+            batches = iter(lambda: cursor.fetchmany(100_000), [])
+            frames = [
+                pl.DataFrame(b, names, orient="row", infer_schema_length=None) for b in batches
+            ]
+            return pl.concat(frames or [pl.DataFrame(schema=names)], how="vertical_relaxed")
 
         def floor():
-            return [connection.execute(query).fetchall() for query in sql_floor(work, table)]
+            return [len(run(query)) for query in sql_floor(work, table)]
 
         return text and (lambda: run(text), floor)
 
@@ -151,7 +158,8 @@ class Interfaces:
 @cache
 def _loaded(connection, path):
     name = "_".join(path.split("/")[-2].split("-"))
-    servers.copy_to_postgres(connection, name, pl.read_parquet(path))
+    types = {pl.Categorical: pl.String, pl.Int8: pl.Int16}
+    servers.copy_to_postgres(connection, name, pl.read_parquet(path).cast(types))
     connection.execute(f"VACUUM ANALYZE {name}")
     return name
 

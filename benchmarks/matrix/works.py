@@ -4,7 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
+import polarbearings as pb
+import polars as pl
 import rapidstats.metrics as rapid
+from fairlearn import metrics as fair
 from sklearn import calibration
 from sklearn import metrics as sk
 
@@ -24,10 +27,12 @@ class Work:
     """More columns that the floor groups by, beside the labels and `by`."""
     sorts: tuple = ()
     """The columns that the floor sorts by, one after the other. Without any, it only groups."""
-    most_rows: int = 10_000_000
+    is_long: bool = False
+    """The result has a row for each row, so the floor returns its sorted rows too."""
     expressions: Callable | None = None
     peer: Callable | None = None
-    """The same work by the fastest other library, from a frame of the columns."""
+    """The same work or less by the fastest other library, from a frame of the columns."""
+    most_peer_rows: int = 10_000_000
 
 
 PRED = {"truth": "y", "pred": "yhat"}
@@ -52,6 +57,20 @@ def indicators(lists):
     table = np.zeros((len(lists), 25), bool)
     table[rows, lists.explode().to_numpy()] = True
     return table
+
+
+def grouped(by, function, second, **options):
+    return lambda f: f.lazy().group_by(by).agg(function("y", second, **options)).sort(by).collect()
+
+
+def by_fairlearn(*metrics):
+    def gaps(frame):
+        columns = {"y_true": "y", "y_pred": "yhat", "sensitive_features": "region"}
+        arrays = {role: frame[name].to_numpy() for role, name in columns.items()}
+        return fair.MetricFrame(metrics={m.__name__: m for m in metrics}, **arrays).difference()
+
+    # It takes minutes for more.
+    return {"peer": gaps, "most_peer_rows": 1_000_000}
 
 
 def of_classes(name, roles, method, options=None, **more):
@@ -81,6 +100,7 @@ METHODS = [
         "metrics",
         {"names": RATES} | REGION,
         expressions=each(RATES, "yhat"),
+        peer=grouped("region", pb.confusion_matrix, "yhat"),
     ),
     Work("metrics: rates, totals", PRED, "metrics", {"totals": True} | REGION),
     Work("metrics: rates, ci", PRED, "metrics", {"names": RATES[:2], "ci": 0.95} | REGION),
@@ -98,6 +118,7 @@ METHODS = [
         "metrics",
         {"names": RANKING} | REGION,
         expressions=each(RANKING, "p"),
+        peer=grouped("region", pb.roc_auc, "p"),
     ),
     with_scores(
         "metrics: log_loss, brier",
@@ -106,14 +127,25 @@ METHODS = [
         expressions=each(["log_loss", "brier"], "p"),
         peer=lambda f: (sk.log_loss(f["y"], f["p"]), rapid.brier_loss(f["y"], f["p"])),
     ),
-    with_scores("metrics: ece", "metrics", {"names": ["ece"]}, expressions=each(["ece"], "p")),
-    Work("per_class", PRED, "per_class", REGION),
-    Work("confusion", PRED, "confusion", REGION),
-    Work("matrix", PRED, "matrix", REGION),
-    with_sort(
-        "curve", "curve", peer=lambda f: sk.roc_curve(f["y"], f["p"], drop_intermediate=False)
+    with_scores(
+        "metrics: ece",
+        "metrics",
+        {"names": ["ece"]},
+        expressions=each(["ece"], "p"),
+        peer=lambda f: f.select(pb.expected_calibration_error("y", "p")),
     ),
-    with_sort("curve, by", "curve", REGION),
+    Work("per_class", PRED, "per_class", REGION),
+    Work(
+        "confusion", PRED, "confusion", REGION, peer=grouped("region", pb.confusion_matrix, "yhat")
+    ),
+    Work("matrix", PRED, "matrix", REGION, peer=grouped("region", pb.confusion_matrix, "yhat")),
+    with_sort(
+        "curve",
+        "curve",
+        is_long=True,
+        peer=lambda f: sk.roc_curve(f["y"], f["p"], drop_intermediate=False),
+    ),
+    with_sort("curve, by", "curve", REGION, is_long=True),
     with_sort(
         "curve, thinned", "curve", {"max_points": 500}, peer=lambda f: sk.roc_curve(f["y"], f["p"])
     ),
@@ -135,15 +167,29 @@ METHODS = [
         "calibration",
         peer=lambda f: calibration.calibration_curve(f["y"], f["p"], n_bins=10),
     ),
-    Work("disparity", PRED, "disparity", {"names": ["recall", "fpr"]} | REGION),
-    Work("fairness", PRED, "fairness", REGION),
+    Work(
+        "disparity",
+        PRED,
+        "disparity",
+        {"names": ["recall", "fpr"]} | REGION,
+        **by_fairlearn(sk.recall_score, fair.false_positive_rate),
+    ),
+    Work(
+        "fairness",
+        PRED,
+        "fairness",
+        REGION,
+        **by_fairlearn(
+            fair.selection_rate, sk.recall_score, fair.false_positive_rate, sk.precision_score
+        ),
+    ),
     Work(
         "compare", SCORE, "compare", {"names": ["roc_auc"], "score": "other"}, sorts=("p", "other")
     ),
     Work("slices", PRED, "slices", {"features": ["region", "age"]}, keys=("region", "age")),
     with_sort("audit", "audit", REGION),
     Work("check", PRED, "check", {"rules": ["recall >= 0.5", "fpr <= 0.5"]} | REGION),
-    with_sort("drift", "drift", {"baseline": None}),
+    with_scores("drift", "drift", {"baseline": None}, sorts=("p", "p")),
     with_sort("report", "report", REGION),
     of_classes(
         "multiclass metrics",
@@ -170,7 +216,6 @@ METHODS = [
         "metrics",
         {"names": ["roc_auc_ovo"]},
         sorts=CLASS_SCORES * 2,
-        most_rows=1_000_000,
     ),
     of_classes(
         "multiclass log_loss",
@@ -199,6 +244,13 @@ def shape(name, table, by="region", **roles):
     ):
         built = each(names, given.get("pred", "p"), **roles)
         options = {"names": names, "by": by}
+        theirs = {"weight": roles.get("weight"), "pos_label": roles.get("positive", 1)}
+        peer = grouped(by, pb.roc_auc, "p", **theirs)
+        if kind == "rates":
+            # It takes numbers for predictions.
+            is_text = "positive" in roles
+            predicted = (pl.col("yhat") == roles["positive"]).cast(pl.Int8) if is_text else "yhat"
+            peer = grouped(by, pb.confusion_matrix, predicted, **theirs)
         yield Work(
             f"{name}: {kind}",
             given | roles,
@@ -207,6 +259,7 @@ def shape(name, table, by="region", **roles):
             table,
             sorts=sorts,
             expressions=built,
+            peer=peer,
         )
 
 
