@@ -11,7 +11,7 @@ from collections.abc import Callable, Mapping
 import polars as pl
 
 from polconf.backends.polars.expressions import Columns, let, lower, struct
-from polconf.terms import Term, columns_of
+from polconf.terms import AGGREGATES, Term, columns_of, hoist
 
 _PLACES = {
     "tp": ("pos", "right"),
@@ -44,8 +44,10 @@ def _sorted(rows: pl.Expr, weighted: bool) -> pl.Expr:
 def over_positives(
     classes: Mapping[str, pl.Expr], terms: Mapping[str, Term], *, weighted: bool
 ) -> pl.Expr:
-    """A struct of aggregates over the fields of `steps.Rank`."""
+    """A struct that holds, among others, these aggregates over the fields of `steps.Rank`."""
     used = columns_of(terms.values())
+    # Inside a list, Polars would compute an aggregate again at each use.
+    parts, formulas = hoist(terms, AGGREGATES, "part")
 
     def aggregate(field: Columns) -> pl.Expr:
         def column(name: str) -> pl.Expr:
@@ -55,13 +57,14 @@ def over_positives(
                 field(name).first() if name in _TOTALS else field(name).explode(empty_as_null=False)
             )
 
-        return struct({name: lower(term, column) for name, term in terms.items()})
+        return struct({name: lower(term, column) for name, term in parts.items()})
 
     def place(field: Columns) -> pl.Expr:
         fields = _fields(lambda name: field(name).explode(empty_as_null=False), weighted)
         return let({name: value for name, value in fields.items() if name in used}, aggregate)
 
-    return let(classes, place)
+    values = (lower(term, pl.field).alias(name) for name, term in formulas.items())
+    return let(classes, place).struct.with_fields(*values)
 
 
 def _fields(rows: Callable[[str], pl.Expr], weighted: bool) -> dict[str, pl.Expr]:

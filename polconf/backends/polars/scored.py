@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import lru_cache
 from itertools import accumulate, chain
 from typing import TYPE_CHECKING
 
@@ -14,7 +15,7 @@ from polconf.backends.polars.expressions import lower
 from polconf.backends.polars.ranking import over_positives, sorted_classes
 from polconf.backends.polars.sweeps import running_sums
 from polconf.steps import Place, Rank, Scored, Sweep
-from polconf.terms import columns_of, lit
+from polconf.terms import Term, columns_of, lit
 
 if TYPE_CHECKING:
     from polconf.backends.polars.classes import Classes
@@ -117,13 +118,16 @@ def rank(frame: pl.LazyFrame, step: Rank, fits: Fits) -> pl.LazyFrame:
 
 
 def _rank_by_expression(rows: pl.LazyFrame, step: Rank) -> pl.LazyFrame:
-    mass = pl.col("mass").cast(pl.Float64) if step.weighted else None
+    values = _ranking(tuple(step.columns.items()), step.weighted)
+    ranked = rows.group_by(step.keys).agg(values) if step.keys else rows.select(values)
+    return ranked.unnest("values").select(step.names).collect(engine="in-memory").lazy()
+
+
+@lru_cache(maxsize=64)
+def _ranking(terms: tuple[tuple[str, Term], ...], weighted: bool) -> pl.Expr:
+    mass = pl.col("mass").cast(pl.Float64) if weighted else None
     classes = sorted_classes(_SCORE, _ACTUAL, mass)
-    values = over_positives(classes, step.columns, weighted=step.weighted)
-    ranked = (
-        rows.group_by(step.keys).agg(values=values) if step.keys else rows.select(values=values)
-    )
-    return ranked.unnest("values").collect(engine="in-memory").lazy()
+    return over_positives(classes, dict(terms), weighted=weighted).alias("values")
 
 
 def place(frame: pl.LazyFrame, step: Place, fits: Fits) -> pl.LazyFrame:
