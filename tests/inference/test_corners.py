@@ -110,3 +110,17 @@ def test_a_constant_feature_sets_rows_apart_by_being_there(engine, value):
     data = {"y": [1] * 200, "p": [0] * 50 + [1] * 150, "f": [value] * 50 + [None] * 150}
     found = pcf.binary(data, truth="y", pred="p", engine=engine).slices("f").collect()
     assert found["slice", "n"].rows() == [("f is not null", 50)]
+
+
+def test_small_weights_survive_beside_large_ones():
+    data = {
+        "y": [1, 0, 1, 1, 0, 1, 0],
+        "s": [0.9, 0.8, 0.7, 0.7, 0.5, 0.4, 0.1],
+        "w": [1e9, 1e9, 1e-9, 2e-9, 1e-9, 1e-9, 1.0],
+    }
+    evaluations = [
+        pcf.binary(data, truth="y", score="s", weight="w", engine=engine)
+        for engine in ("polars", "duckdb")
+    ]
+    ours, theirs = (ev.metrics("average_precision", ci=0.9).collect().row(0) for ev in evaluations)
+    assert ours == approx(theirs)

@@ -29,14 +29,26 @@ def running_sums(ordered: pl.LazyFrame, step: Sweep) -> pl.LazyFrame:
             return within(masses[name].cum_sum(reverse=True).shift(-1, fill_value=0.0))
         return pl.when(_IS_LAST).then(name).backward_fill() - pl.col(name)
 
-    def at_score(name: str) -> pl.Expr:
+    def at_score(values: pl.Expr) -> pl.Expr:
+        """Summed directly: a difference of running sums loses a small weight after large ones."""
+        is_alone = pl.col("ends_tie") & pl.col("ends_tie").shift(fill_value=True)
+        tie = pl.when(~is_alone).then(pl.col("ends_tie").cum_sum() - pl.col("ends_tie"))
+        return pl.when(is_alone).then(values).otherwise(values.sum().over(tie))
+
+    def since_last(name: str) -> pl.Expr:
         return pl.col(name) - pl.when(_IS_FIRST).then(0.0).otherwise(pl.col(name).shift())
 
-    reached = {name: from_top(values) for name, values in masses.items()}
-    reached |= {name: within(pl.col(name).cast(pl.Float64).cum_sum()) for name in step.carry}
+    sides = {"pos": "tp", "neg": "fp"}
+    tied = {name: pl.col(name).cast(pl.Float64) for name in step.carry}
+    tied |= {side: masses[name] for side, name in sides.items() if step.weighted}
     return (
-        ordered.with_columns(**reached)
-        .with_columns(fn=below("tp"), tn=below("fp"))
-        .filter(_IS_LAST | _SCORE.ne_missing(_SCORE.shift(-1)))
-        .with_columns(*map(at_score, step.carry), pos=at_score("tp"), neg=at_score("fp"))
+        ordered.with_columns(
+            ends_tie=_IS_LAST | _SCORE.ne_missing(_SCORE.shift(-1)),
+            **{name: from_top(values) for name, values in masses.items()},
+        )
+        .with_columns(fn=below("tp"), tn=below("fp"), **{n: at_score(v) for n, v in tied.items()})
+        .filter("ends_tie")
+        .with_columns(
+            **{side: since_last(name) for side, name in sides.items() if side not in tied}
+        )
     )
