@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any, TypedDict
 
 import polars as pl
@@ -73,7 +74,10 @@ class Source(ABC):
     def height(self, names: Sequence[str]) -> int | None:
         """How many rows there were when first asked, if that is quick to find out."""
         if self._height is None and self.is_local and len(self.files) <= _QUICKLY_COUNTED_FILES:
-            self._height = self.frame(names).select(pl.len()).collect(engine="in-memory").item()
+            counted = self.frame(names).select(pl.len())
+            # Polars cannot count 2^32 rows. Any other fault shows again when they are read.
+            with suppress(pl.exceptions.ComputeError):
+                self._height = counted.collect(engine="in-memory").item()
         return self._height
 
     def is_small(self, names: Sequence[str]) -> bool:

@@ -11,6 +11,7 @@ import polconf as pcf
 from polconf.backends.arrays import Evaluator
 from polconf.engines import census
 from polconf.plans.tasks.multiclass import MulticlassTask
+from polconf.sources import open_source
 from polconf.stats import bootstrap
 from polconf.terms import col
 
@@ -99,3 +100,11 @@ def test_a_resample_frees_its_arrays_at_once():
         assert values() is None
     finally:
         gc.enable()
+
+
+def test_the_look_ahead_takes_more_rows_than_polars_can_count(tmp_path):
+    pl.select(y=pl.repeat(True, 2**28)).write_parquet(tmp_path / "0.parquet")
+    for index in range(1, 17):
+        (tmp_path / f"{index}.parquet").hardlink_to(tmp_path / "0.parquet")
+    assert open_source(tmp_path).height(["y"]) is None
+    assert open_source(tmp_path / "0.parquet").height(["y"]) == 2**28

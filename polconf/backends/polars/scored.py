@@ -56,12 +56,12 @@ class _Rows:
         batches = iter(rows.collect_batches(chunk_size=_BATCH_ROWS, maintain_order=False))
         # At least one batch, and up to where the rows are no longer few.
         head = [pl.DataFrame(schema=rows.collect_schema())]
-        while (size := sum(map(len, head))) <= _FEW_ROWS and (
-            one := next(batches, None)
-        ) is not None:
-            head.append(one)
-        self.few = pl.concat(head).lazy() if size <= _FEW_ROWS else None
-        self._batches = chain(iter(head), batches)
+        for batch in batches:
+            head.append(batch)
+            if sum(map(len, head)) > _FEW_ROWS:
+                break
+        self.few = pl.concat(head).lazy() if sum(map(len, head)) <= _FEW_ROWS else None
+        self._batches = chain(head, batches)
 
     def _split(self, batch: pl.DataFrame) -> list[pl.DataFrame]:
         """Holds only the scores of each class and segment, never the rows with their keys."""
