@@ -5,6 +5,8 @@ Distinct values are estimated from a sample of their hashes, for as long as new 
 
 from __future__ import annotations
 
+from pathlib import Path
+
 import polars as pl
 
 from polconf.engines.base import read, source_of
@@ -18,7 +20,7 @@ _FIRST_ROWS, _MOST_ROWS = 20_000, 1_000_000
 
 class _Census:
     def __init__(self, limit: Variety) -> None:
-        self._limit, self._one_in = limit, max(limit.most // _SAMPLE, 1)
+        self.limit, self._one_in = limit, max(limit.most // _SAMPLE, 1)
         self._sample: set[int] = set()
         self._rows_with_no_news = 0
 
@@ -28,10 +30,10 @@ class _Census:
 
     def count(self, rows: pl.DataFrame) -> pl.DataFrame:
         if not self.is_settled:
-            hashes, known = rows.select(self._limit.names).hash_rows(), len(self._sample)
+            hashes, known = rows.select(self.limit.names).hash_rows(), len(self._sample)
             self._sample.update(hashes.filter(hashes % self._one_in == 0).unique().to_list())
-            if len(self._sample) * self._one_in > _MARGIN * self._limit.most:
-                raise UsageError(self._limit.complaint)
+            if len(self._sample) * self._one_in > _MARGIN * self.limit.most:
+                raise UsageError(self.limit.complaint)
             quiet = self._rows_with_no_news + rows.height
             self._rows_with_no_news = quiet if len(self._sample) == known else 0
         return rows
@@ -40,13 +42,21 @@ class _Census:
 def look_ahead(root: Step) -> None:
     """For each source that is cheap to read twice."""
     scans = (step for step in root.walk() if isinstance(step, Scan) and source_of(step).is_local)
-    for (_, limit), scan in {(s.source, one): s for s in scans for one in s.limits}.items():
-        height = source_of(scan).height([scan.columns[limit.names[0]]])
-        if height is not None and height <= limit.most:
-            continue
-        census, rows, start, size = _Census(limit), read(scan).select(limit.names), 0, _FIRST_ROWS
-        while not census.is_settled and census.count(rows.slice(start, size).collect()).height:
+    for scan in {(scan.source, *scan.limits): scan for scan in scans if scan.limits}.values():
+        most, start, size = _most_values(scan), 0, _FIRST_ROWS
+        censuses = [_Census(limit) for limit in scan.limits if most > limit.most]
+        while censuses:
+            names = [name for census in censuses for name in census.limit.names]
+            rows = read(scan).select(names).slice(start, size).collect()
+            censuses = [one for one in censuses if one.count(rows).height and not one.is_settled]
             start, size = start + size, min(4 * size, _MOST_ROWS)
+
+
+def _most_values(scan: Scan) -> int:
+    """The rows or, of files too many to count, the bytes: an id takes at least one."""
+    source = source_of(scan)
+    height = source.height([scan.columns[scan.limits[0].names[0]]])
+    return sum(Path(file).stat().st_size for file in source.files) if height is None else height
 
 
 def watched(scan: Scan) -> pl.LazyFrame:

@@ -56,6 +56,13 @@ def test_an_id_as_a_label(ids, engine, tmp_path):
         pcf.binary(ids, truth="y", pred="s", engine=engine).metrics().collect()
 
 
+def test_an_id_in_many_files(ids, engine, tmp_path):
+    for index, part in enumerate(ids.head(1_500_000).iter_slices(50_000)):
+        part.write_parquet(tmp_path / f"{index}.parquet")
+    with pytest.raises(pcf.UsageError, match="over 1,000,000 segments by 'id'"):
+        pcf.binary(tmp_path, truth="y", pred="y", engine=engine).fairness(by="id").collect()
+
+
 def test_an_id_as_a_late_label(monkeypatch):
     monkeypatch.setattr(MulticlassTask, "most_labels", 10)
     labels = {"id": range(20), "y": range(20)}
