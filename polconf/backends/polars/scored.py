@@ -26,6 +26,7 @@ Fits = Callable[[float], bool]
 _BATCH_ROWS = 1_000_000
 # Up to here, Polars alone is faster, and NumPy need not be imported.
 _FEW_ROWS = 50_000
+_SAMPLE_ROWS, _HEAVY_TIES = 20_000, 4
 # Peak memory, as a multiple of the size of what is held to be sorted.
 _RANK_GROWTH, _SWEEP_GROWTH = 8, 24
 _SCORE, _ACTUAL = pl.col("score"), pl.col("actual")
@@ -61,7 +62,22 @@ class _Rows:
             if sum(map(len, head)) > _FEW_ROWS:
                 break
         self.few = pl.concat(head).lazy() if sum(map(len, head)) <= _FEW_ROWS else None
-        self._batches = chain(head, batches)
+        self._batches: Iterable[pl.DataFrame] = chain(head, batches)
+        self._sample = head[-1].head(_SAMPLE_ROWS)
+
+    def merge_heavy_ties(self) -> None:
+        """Where scores take few values, counting each is faster than sorting them all."""
+        cell = [*self._keys, "score"]
+        if "mass" in self._held or self._sample.n_unique(cell) * _HEAVY_TIES > self._sample.height:
+            return
+
+        def merged(batch: pl.DataFrame) -> pl.DataFrame:
+            counts = batch.lazy().group_by(cell).agg(hits=_ACTUAL.sum(), rows=pl.len()).collect()
+            masses = {True: pl.col("hits"), False: pl.col("rows") - pl.col("hits")}
+            sides = (counts.select(*cell, actual=side, mass=mass) for side, mass in masses.items())
+            return pl.concat(sides).filter(pl.col("mass") > 0)
+
+        self._batches, self._held = map(merged, self._batches), ["score", "mass"]
 
     def _split(self, batch: pl.DataFrame) -> list[pl.DataFrame]:
         """Holds only the scores of each class and segment, never the rows with their keys."""
@@ -107,9 +123,10 @@ def rank(frame: pl.LazyFrame, step: Rank, fits: Fits) -> pl.LazyFrame:
     rows = _Rows(frame, step, fits)
     if rows.few is not None:
         return _rank_by_expression(rows.few, step)
+    rows.merge_heavy_ties()
     with rows.classes(_RANK_GROWTH) as (classes, segments):
-        fields = classes.rank_fields(columns_of(step.columns.values())).lazy()
-    unit = {} if step.weighted else {"mass": lit(1.0)}
+        found = classes.rank_fields(columns_of(step.columns.values()))
+    fields, unit = found.lazy(), {} if "mass" in found.columns else {"mass": lit(1.0)}
     values = {name: lower(term.substitute(unit)) for name, term in step.columns.items()}
     if not step.keys:
         return fields.select(**values).collect().lazy()
