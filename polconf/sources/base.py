@@ -73,7 +73,8 @@ class Source(ABC):
 
     def height(self, names: Sequence[str]) -> int | None:
         """How many rows there were when first asked, if that is quick to find out."""
-        if self._height is None and self.is_local and len(self.files) <= _QUICKLY_COUNTED_FILES:
+        is_quick = self.resident or (self.is_local and len(self.files) <= _QUICKLY_COUNTED_FILES)
+        if self._height is None and is_quick:
             counted = self.frame(names).select(pl.len())
             # Polars cannot count 2^32 rows. Any other fault shows again when they are read.
             with suppress(pl.exceptions.ComputeError):
