@@ -110,14 +110,14 @@ class Bootstrap:
             # Wilson's bound on the share of rows that are unlike all those seen.
             unseen = 1 / (1 + size / self.confidence.z**2)
             return value + unseen * (least - value), value + unseen * (most - value), np.nan
-        is_peak = asked.metric.name == "ks" or asked.metric.binned
-        is_mean = asked.metric.kind == "loss" and not is_peak
-        cut = _expanded(tail, size) if is_mean or asked.metric.name == "ks" else tail
+        is_ks, is_binned = asked.metric.name == "ks", asked.metric.binned
+        is_mean = asked.metric.kind == "loss" and not is_binned
+        cut = _expanded(tail, size) if is_ks or is_mean else tail
         ranks = np.array([cut, 1 - cut]) * (len(drawn) + 1) - 1
         ends, bias = np.interp(ranks, np.arange(len(drawn)), drawn), plain.mean() - value
-        if is_peak and not self.paired:
+        if (is_ks or is_binned) and not self.paired:
             ends = np.maximum(ends - _PEAK_BIASES * max(bias, 0.0), least)
-            if asked.metric.binned and np.mean(draw[replicates.NOISE] >= value) > tail:
+            if is_binned and np.mean(draw[replicates.NOISE] >= value) > tail:
                 ends[0] = least
         elif self.averaged and asked.metric in BUILT_IN and most < np.inf:
             # Averaging shrinks the classes' noise but not their bias, which resamples have twice.
