@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
+from contextvars import ContextVar
+from dataclasses import dataclass
 
 MOST_SHOWN = 12
 
@@ -78,3 +80,40 @@ def first_line(error: BaseException) -> str:
     # Py4J's own first line says only which Java method it called.
     text = re.sub(r"^An error occurred while calling \S+\n: ", "", str(error))
     return (text.strip().splitlines() or [type(error).__name__])[0]
+
+
+@dataclass(frozen=True)
+class Limit:
+    """A size past which input is refused. docs/meanings.md lists them all."""
+
+    most: int
+    what: str
+    """What is counted, such as "segments in an audit"."""
+    cure: str
+
+    def message(self, found: int | str | None = None) -> str:
+        amount = f"{found:,}" if isinstance(found, int) else found or "more"
+        return f"The limit is {self.most:,} {self.what}, and there are {amount}. {self.cure}"
+
+    def require(self, found: int) -> None:
+        if found > self.most:
+            raise UsageError(self.message(found))
+
+
+COMMAND_LINE: ContextVar[Collection[str]] = ContextVar("COMMAND_LINE", default=())
+"""While a command runs: the options and methods that messages spell as the command line does."""
+
+
+def option(name: str, value: object = None) -> str:
+    """How a message names an option: `ci=0.95` in Python, and `--ci 0.95` on the command line."""
+    if name not in COMMAND_LINE.get():
+        return f"{name}={'' if value is None else repr(value)}"
+    flag = f"--{name.replace('_', '-')}"
+    return flag if value is None or value is True else f"{flag} {value!r}"
+
+
+def method(name: str) -> str:
+    """How a message names a method: `per_class()`, or `polconf per-class`."""
+    return (
+        f"`polconf {name.replace('_', '-')}`" if f"{name}()" in COMMAND_LINE.get() else f"{name}()"
+    )

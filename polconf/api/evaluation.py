@@ -7,9 +7,9 @@ from typing import Generic, TypeVar
 from polconf.api.presenting import Presenting
 from polconf.engines.base import Engine
 from polconf.errors import require_choice
+from polconf.ir.plan import Plan
 from polconf.metrics.averages import AVERAGES, Average
 from polconf.plans.columns import require_number
-from polconf.plans.plan import Plan
 from polconf.plans.reduce import sizes
 from polconf.plans.segments import By, Segments
 from polconf.plans.tasks.task import Task

@@ -15,11 +15,11 @@ from polconf.api import native
 from polconf.api.evaluation import checked_zero_division
 from polconf.api.native import Column
 from polconf.errors import UsageError, unknown
+from polconf.ir.terms import col
 from polconf.metrics.averages import Average
 from polconf.metrics.record import COUNTS
 from polconf.metrics.registry import request
 from polconf.plans.columns import require_number
-from polconf.terms import col
 
 Scores = Column | Mapping[Any, Column]
 

@@ -12,19 +12,19 @@ import polars as pl
 
 from polconf.api.evaluation import Evaluation, TaskT, checked_average, checked_zero_division
 from polconf.errors import UsageError
+from polconf.ir.plan import Plan
+from polconf.ir.steps import Step
 from polconf.metrics.averages import Average
 from polconf.plans.choice import Names
 from polconf.plans.columns import MOST_LABELS
 from polconf.plans.inference.confidence import Confidence, Resampling
 from polconf.plans.inference.estimates import Estimates, estimate
 from polconf.plans.inference.subject import Subject
-from polconf.plans.plan import Plan
 from polconf.plans.segments import By, Segments
 from polconf.plans.tasks.binary import BinaryTask
 from polconf.plans.tasks.multilabel import MultilabelTask
 from polconf.queries.query import Query
 from polconf.queries.resampled import Resampled
-from polconf.steps import Step
 
 if TYPE_CHECKING:
     from polconf.plans.inference.disparity import Against

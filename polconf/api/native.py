@@ -10,15 +10,7 @@ import polars as pl
 from polconf.backends.polars.expressions import Columns, as_number, let, lower, struct
 from polconf.backends.polars.ranking import over_positives, sorted_classes
 from polconf.errors import UsageError, require_choice, require_whole
-from polconf.metrics.averages import AVERAGES, Average, averaged_rate, filled, mean_over_classes
-from polconf.metrics.record import outcomes
-from polconf.metrics.registry import Request
-from polconf.plans.confusion import column_name
-from polconf.plans.tasks.binary import NEEDS_PROBABILITIES, SCORE, BinaryTask
-from polconf.plans.tasks.multiclass import MulticlassTask
-from polconf.plans.tasks.task import MASS, PRED, TRUTH, Check, Task
-from polconf.sources.base import by_name
-from polconf.terms import (
+from polconf.ir.terms import (
     TRUE,
     Term,
     any_of,
@@ -32,6 +24,14 @@ from polconf.terms import (
     total,
     when,
 )
+from polconf.metrics.averages import AVERAGES, Average, averaged_rate, filled, mean_over_classes
+from polconf.metrics.record import outcomes
+from polconf.metrics.registry import Request
+from polconf.plans.confusion import column_name
+from polconf.plans.tasks.binary import NEEDS_PROBABILITIES, SCORE, BinaryTask
+from polconf.plans.tasks.multiclass import MulticlassTask
+from polconf.plans.tasks.task import MASS, PRED, TRUTH, Check, Task
+from polconf.sources.base import by_name
 
 Column: TypeAlias = str | pl.Expr
 

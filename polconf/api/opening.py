@@ -8,10 +8,10 @@ from typing import Any
 from polconf.engines import choose_engine
 from polconf.engines.base import Engine
 from polconf.errors import UsageError, require_choice
+from polconf.ir.steps import Table
 from polconf.plans.tasks.late_labels import LateLabels, id_columns
 from polconf.sources import open_source
-from polconf.sources.base import Reading
-from polconf.steps import Table
+from polconf.sources.base import ReadOptions
 
 _TASK_KEYWORDS = {"truth", "pred", "score", "scores", "threshold", "positive", "labels", "weight"}
 _OTHER_NAMES = {
@@ -24,7 +24,7 @@ _OTHER_NAMES = {
 }
 
 
-class Options(Reading, total=False):
+class Options(ReadOptions, total=False):
     engine: str | None
     """`"polars"` or `"duckdb"`. Defaults to the database that holds the rows, else Polars."""
     memory_limit: str | int | None

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from polconf.terms import TRUE, Term, constant
+from polconf.ir.terms import TRUE, Term, constant
 
 Array = Any
 

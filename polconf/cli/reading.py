@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Option
 
 from polconf.errors import UsageError
-from polconf.sources.base import Reading
+from polconf.sources.base import ReadOptions
 
 
 @dataclass
@@ -25,7 +25,7 @@ class ReadingOptions:
         list[str] | None, Option(metavar="KEY=VALUE", help="For URLs. Repeat it.")
     ] = None
 
-    def reading(self) -> Reading:
+    def reading(self) -> ReadOptions:
         pairs = [pair.partition("=") for pair in self.storage_options or ()]
         if not all(sign for _, sign, _ in pairs):
             raise UsageError("--storage-options takes KEY=VALUE, such as region=eu-west-1.")

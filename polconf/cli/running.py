@@ -10,6 +10,7 @@ import re
 import signal
 import sys
 from collections.abc import Sequence
+from contextvars import copy_context
 from typing import NoReturn
 
 import polars as pl
@@ -17,7 +18,7 @@ import typer
 
 from polconf.cli import commands
 from polconf.cli.app import COMMANDS, OPTION_NAMES, PipeClosed, app
-from polconf.errors import PolconfError, first_line
+from polconf.errors import COMMAND_LINE, PolconfError, first_line
 from polconf.outputs import printable
 
 MISTAKE, INTERRUPTED, PIPE_CLOSED = 2, 130, 141
@@ -37,7 +38,7 @@ def run(arguments: Sequence[str]) -> int:
         # The main commands come first in the help.
         for module in ("counts", *(m.name for m in pkgutil.iter_modules(commands.__path__))):
             importlib.import_module(f"{commands.__name__}.{module}")
-        status = app(list(arguments) or ["--help"], prog_name="polconf", standalone_mode=False)
+        status = copy_context().run(_invoke, list(arguments) or ["--help"])
         sys.stdout.flush()
     except (KeyboardInterrupt, typer.Abort):
         return INTERRUPTED
@@ -51,6 +52,11 @@ def run(arguments: Sequence[str]) -> int:
             raise
         return _complain(_explain(error))
     return status if isinstance(status, int) else 0
+
+
+def _invoke(arguments: list[str]) -> object:
+    COMMAND_LINE.set({*OPTION_NAMES, *(f"{name.replace('-', '_')}()" for name in COMMANDS)})
+    return app(arguments, prog_name="polconf", standalone_mode=False)
 
 
 def _explain(error: BaseException) -> str:

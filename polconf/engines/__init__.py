@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from polconf.engines.base import Engine
 from polconf.engines.in_database import DatabaseEngine
-from polconf.engines.limits import parse_size
+from polconf.engines.memory import parse_size
 from polconf.engines.on_duckdb import DuckDBEngine
 from polconf.engines.on_polars import PolarsEngine
 from polconf.errors import UsageError, require_choice

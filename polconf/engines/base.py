@@ -11,9 +11,9 @@ import polars as pl
 from polconf.backends.sql.dialects import Dialect
 from polconf.backends.sql.statement import to_sql
 from polconf.errors import SourceError, first_line
+from polconf.ir.steps import Scan, Step
+from polconf.ir.terms import Term
 from polconf.sources.base import Source, read_as
-from polconf.steps import Scan, Step
-from polconf.terms import Term
 
 REGISTERED_NAME = "predictions"
 

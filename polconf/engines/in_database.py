@@ -9,8 +9,8 @@ import polars as pl
 from polconf.engines.base import Engine, columns_read, statement
 from polconf.engines.on_duckdb import DuckDBEngine
 from polconf.errors import UsageError
+from polconf.ir.steps import Step
 from polconf.sources.databases.tables import Stored
-from polconf.steps import Step
 
 
 class DatabaseEngine(Engine):

@@ -19,15 +19,15 @@ from polconf.engines.base import (
     registered_names,
     statement,
 )
-from polconf.engines.census import look_ahead
-from polconf.engines.limits import default_limit, fits
+from polconf.engines.cardinality import look_ahead
+from polconf.engines.memory import default_limit, fits
 from polconf.engines.sorts import FittedSorts
 from polconf.errors import pass_on_interrupt
+from polconf.ir.steps import Step, Sweep
+from polconf.ir.terms import col
 from polconf.sources.base import POLARS_ERRORS, Source
 from polconf.sources.databases.tables import Stored
 from polconf.sources.remote import RemoteParquet
-from polconf.steps import Step, Sweep
-from polconf.terms import col
 
 if TYPE_CHECKING:
     import duckdb

@@ -9,12 +9,12 @@ import polars as pl
 from polconf.backends.polars.frames import to_frame
 from polconf.backends.polars.scored import TooLarge
 from polconf.engines.base import Engine, columns_read, failure, is_small, read, source_of
-from polconf.engines.census import look_ahead, watched
-from polconf.engines.limits import fits
+from polconf.engines.cardinality import look_ahead, watched
+from polconf.engines.memory import fits
 from polconf.engines.on_duckdb import DuckDBEngine
+from polconf.ir.steps import Scan, Step
 from polconf.sources.base import POLARS_ERRORS
 from polconf.sources.memory import LazySource
-from polconf.steps import Scan, Step
 
 # How Polars says that a group has over 2^32 rows, which its usual build cannot count.
 _COUNT_OVERFLOW = ("maximum length reached", "`u128` to `u32`")
@@ -54,5 +54,5 @@ LOCAL = PolarsEngine()
 """For the steps that follow an engine's result."""
 
 
-def held(frame: pl.DataFrame) -> Step:
+def scan_frame(frame: pl.DataFrame) -> Step:
     return Scan(LazySource(frame.lazy(), resident=True), {name: name for name in frame.columns})

@@ -7,8 +7,8 @@ from collections.abc import Callable
 from typing import Any
 
 from polconf.backends.sql.scored import banded, by_rows, merged
-from polconf.steps import Place, Rank, Scored, Step, Sweep, derive
-from polconf.terms import bucket, col
+from polconf.ir.steps import Placements, Rank, Scored, Step, Sweep, derive
+from polconf.ir.terms import bucket, col
 
 # Runs a query in which `{}` stands for the step, and gives its rows.
 Look = Callable[[str, Step], list[Any]]
@@ -28,7 +28,7 @@ class FittedSorts:
         sizes = f"SELECT count(*), approx_count_distinct(hash({key})) FROM ({{}})"
         ((rows, distinct),) = self._look(sizes, step.input)
         tied = distinct * 4 < rows
-        if isinstance(step, Place):
+        if isinstance(step, Placements):
             return step if self._fits(rows * _BYTES_PER_ROW) else merged.place(step, self._fit)
         assert isinstance(step, Rank | Sweep)
         if self._fits((distinct if tied else rows) * _BYTES_PER_ROW):

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Literal, get_args
 
+from polconf.ir.terms import NULL, Term, coalesce, col, count, total, when
 from polconf.metrics.record import COUNTS
 from polconf.metrics.registry import Request
-from polconf.terms import NULL, Term, coalesce, col, count, total, when
 
 Average = Literal["macro", "micro", "weighted"]
 AVERAGES: tuple[str, ...] = get_args(Average)

@@ -7,9 +7,9 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from polconf import terms
 from polconf.errors import UsageError
-from polconf.terms import Term, call, lit
+from polconf.ir import terms
+from polconf.ir.terms import Term, call, lit
 
 LONGEST_FORMULA = 1_000
 _LARGEST_POWER = 8

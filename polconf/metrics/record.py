@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
-from polconf.terms import Term
+from polconf.ir.terms import Term
 
 # count:   tp, fp, fn or tn itself.
 # rate:    a formula over those four.

@@ -9,11 +9,11 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
 from polconf.errors import UsageError, listing, unknown
+from polconf.ir.terms import AGGREGATES, Term, col, lit
 from polconf.metrics.formula import parse
 from polconf.metrics.rates import RATES
 from polconf.metrics.record import COUNTS, Metric
 from polconf.metrics.scores import SCORE_METRICS
-from polconf.terms import AGGREGATES, Term, col, lit
 
 BUILT_IN = (*RATES, *SCORE_METRICS)
 _BY_NAME = {name: metric for metric in BUILT_IN for name in (metric.name, *metric.aliases)}

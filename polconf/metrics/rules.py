@@ -8,8 +8,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from polconf.errors import UsageError
+from polconf.ir.terms import Term, call
 from polconf.metrics.registry import BUILT_IN, request
-from polconf.terms import Term, call
 
 LONGEST_RULE = 200
 

@@ -4,16 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
+from polconf.ir.plan import Plan
+from polconf.ir.steps import Join, Rank, Stack, Step, derive, keep
+from polconf.ir.terms import Term, col, lit, when
 from polconf.metrics.record import Metric
 from polconf.plans import classes
 from polconf.plans.choice import DEFAULT_RANKING, DEFAULT_RATES, Choice, Names, choose
-from polconf.plans.plan import Plan
 from polconf.plans.reduce import flag_columns, reduce_rows
 from polconf.plans.segments import Segments
 from polconf.plans.tasks.binary import NEEDS_PROBABILITIES, BinaryTask
 from polconf.plans.tasks.task import Check
-from polconf.steps import Join, Rank, Stack, Step, derive, keep
-from polconf.terms import Term, col, lit, when
 
 
 def choose_metrics(task: BinaryTask, names: Names, *, per_class: bool = False) -> Choice:

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from polconf.errors import UsageError
+from polconf.ir.plan import Fault, Output, Plan, double, integer
+from polconf.ir.steps import Step
+from polconf.ir.terms import col
 from polconf.metrics.record import Kind, Metric
 from polconf.metrics.registry import BUILT_IN, Request, requests
-from polconf.plans.plan import Fault, Output, Plan, double, integer
 from polconf.plans.segments import Segments
 from polconf.plans.tasks.task import Task
-from polconf.steps import Step
-from polconf.terms import col
 
 Names: TypeAlias = "str | Iterable[str] | Choice | None"
 # Why a metric does not apply, or None if it does.

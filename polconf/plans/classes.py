@@ -9,16 +9,16 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from polconf.ir.plan import Fault, Plan, distinct_values
+from polconf.ir.steps import Aggregate, Filter, Step, derive
+from polconf.ir.terms import TRUE, Term, call, col, hoist, largest, position, smallest, total, when
 from polconf.metrics.averages import filled
 from polconf.metrics.record import COUNTS
 from polconf.plans.choice import Choice
 from polconf.plans.columns import Domain
-from polconf.plans.plan import Fault, Plan, distinct_values
 from polconf.plans.reduce import add_columns, carry_flags, pad, reduce_rows, size_faults
 from polconf.plans.segments import Segments
 from polconf.plans.tasks.task import PRED, TRUTH, Task
-from polconf.steps import Aggregate, Filter, Step, derive
-from polconf.terms import TRUE, Term, call, col, hoist, largest, position, smallest, total, when
 
 LABEL = col("label")
 NOT_PER_CLASS = "has no value for one class. Ask metrics() for it."

@@ -13,7 +13,7 @@ import polars as pl
 
 from polconf.dtypes import TEXT
 from polconf.errors import UsageError, listing
-from polconf.terms import FALSE, Term, Type, call, cases, coalesce, when
+from polconf.ir.terms import FALSE, Term, Type, call, cases, coalesce, when
 
 MOST_LABELS = 100_000
 

@@ -7,8 +7,10 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from polconf.errors import UsageError, require_choice, require_whole
+from polconf.ir.plan import Fault, Output, Plan, double, integer
+from polconf.ir.steps import Aggregate, Filter, Select, Stack, Step, Top, derive, keep
+from polconf.ir.terms import Term, add_up, any_of, col, count, lit, total, when
 from polconf.plans import binary, classes
-from polconf.plans.plan import Fault, Output, Plan, double, integer
 from polconf.plans.reduce import (
     MOST_CELLS,
     carry_flags,
@@ -21,8 +23,6 @@ from polconf.plans.segments import Segments
 from polconf.plans.tasks.binary import BinaryTask
 from polconf.plans.tasks.multiclass import MulticlassTask
 from polconf.plans.tasks.task import MASS, PRED, TRUTH, Task
-from polconf.steps import Aggregate, Filter, Select, Stack, Step, Top, derive, keep
-from polconf.terms import Term, add_up, any_of, col, count, lit, total, when
 
 Normalize = Literal["truth", "pred", "all"] | None
 

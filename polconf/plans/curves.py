@@ -5,15 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 from polconf.errors import require_choice, require_whole
-from polconf.metrics.record import COUNTS
-from polconf.metrics.registry import request
-from polconf.plans.binary import summarise
-from polconf.plans.plan import Plan, double
-from polconf.plans.reduce import carry_flags
-from polconf.plans.segments import Segments
-from polconf.plans.tasks.binary import SCORE, BinaryTask
-from polconf.steps import Aggregate, Filter, Join, Select, Step, Sweep, Union, derive, keep
-from polconf.terms import (
+from polconf.ir.plan import Plan, double
+from polconf.ir.steps import Aggregate, Filter, Join, Select, Step, Sweep, Union, derive, keep
+from polconf.ir.terms import (
     Term,
     call,
     coalesce,
@@ -26,6 +20,12 @@ from polconf.terms import (
     total,
     unsigned_zero,
 )
+from polconf.metrics.record import COUNTS
+from polconf.metrics.registry import request
+from polconf.plans.binary import summarise
+from polconf.plans.reduce import carry_flags
+from polconf.plans.segments import Segments
+from polconf.plans.tasks.binary import SCORE, BinaryTask
 
 CURVES = {
     "roc": ("fpr", "tpr"),

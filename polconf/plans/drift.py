@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import polars as pl
 
-from polconf.plans.plan import Output, Plan, double, integer
+from polconf.ir.plan import Output, Plan, double, integer
+from polconf.ir.steps import Aggregate, Filter, Select, Step, keep
+from polconf.ir.terms import Term, col, count, total, when
 from polconf.plans.reduce import reduce_rows
 from polconf.plans.segments import Segments
 from polconf.plans.tasks.binary import SCORE, BinaryTask
 from polconf.plans.tasks.multiclass import MulticlassTask
 from polconf.plans.tasks.task import MASS, PRED, Task
-from polconf.steps import Aggregate, Filter, Select, Step, keep
-from polconf.terms import Term, col, count, total, when
 
 
 def has_scores(task: Task) -> bool:

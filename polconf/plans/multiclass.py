@@ -4,19 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from polconf.metrics.averages import Average, averaged_rate, mean_over_classes
-from polconf.metrics.record import Metric
-from polconf.metrics.registry import Request
-from polconf.plans import classes
-from polconf.plans.choice import DEFAULT_RANKING, DEFAULT_RATES, Choice, Names, choose
-from polconf.plans.classes import LABEL
-from polconf.plans.plan import Fault, Plan
-from polconf.plans.reduce import flag_columns, reduce_rows
-from polconf.plans.segments import Segments
-from polconf.plans.tasks.multiclass import MulticlassTask
-from polconf.plans.tasks.task import MASS, PRED, TRUTH
-from polconf.steps import Aggregate, Filter, Join, Rank, Select, Stack, Step, derive, keep
-from polconf.terms import (
+from polconf.ir.plan import Fault, Plan
+from polconf.ir.steps import Aggregate, Filter, Join, Rank, Select, Stack, Step, derive, keep
+from polconf.ir.terms import (
     DENSE_RANK,
     TRUE,
     Term,
@@ -28,6 +18,16 @@ from polconf.terms import (
     smallest,
     when,
 )
+from polconf.metrics.averages import Average, averaged_rate, mean_over_classes
+from polconf.metrics.record import Metric
+from polconf.metrics.registry import Request
+from polconf.plans import classes
+from polconf.plans.choice import DEFAULT_RANKING, DEFAULT_RATES, Choice, Names, choose
+from polconf.plans.classes import LABEL
+from polconf.plans.reduce import flag_columns, reduce_rows
+from polconf.plans.segments import Segments
+from polconf.plans.tasks.multiclass import MulticlassTask
+from polconf.plans.tasks.task import MASS, PRED, TRUTH
 
 
 def choose_metrics(task: MulticlassTask, names: Names, *, per_class: bool = False) -> Choice:

@@ -2,19 +2,9 @@
 
 from __future__ import annotations
 
-from polconf.metrics.averages import Average, averaged_rate
-from polconf.metrics.record import Metric
-from polconf.plans import classes
-from polconf.plans.choice import Choice, Names, choose
-from polconf.plans.classes import LABEL
-from polconf.plans.plan import Fault, Plan, distinct_values
-from polconf.plans.reduce import flag_columns
-from polconf.plans.segments import Segments
-from polconf.plans.tasks.multiclass import unknown_label_check
-from polconf.plans.tasks.multilabel import MultilabelTask
-from polconf.plans.tasks.task import MASS, PRED, TRUTH
-from polconf.steps import Explode, Select, Stack, Step, derive, keep
-from polconf.terms import (
+from polconf.ir.plan import Fault, Plan, distinct_values
+from polconf.ir.steps import Explode, Select, Stack, Step, derive, keep
+from polconf.ir.terms import (
     DENSE_RANK,
     Term,
     call,
@@ -27,6 +17,16 @@ from polconf.terms import (
     total,
     when,
 )
+from polconf.metrics.averages import Average, averaged_rate
+from polconf.metrics.record import Metric
+from polconf.plans import classes
+from polconf.plans.choice import Choice, Names, choose
+from polconf.plans.classes import LABEL
+from polconf.plans.reduce import flag_columns
+from polconf.plans.segments import Segments
+from polconf.plans.tasks.multiclass import unknown_label_check
+from polconf.plans.tasks.multilabel import MultilabelTask
+from polconf.plans.tasks.task import MASS, PRED, TRUTH
 
 _DEFAULT_RATES = ("precision", "recall", "f1")
 

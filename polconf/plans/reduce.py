@@ -4,12 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from polconf.cells import Split
-from polconf.plans.plan import Fault, Plan, integer
-from polconf.plans.segments import Segments
-from polconf.plans.tasks.task import Check, Task
-from polconf.steps import Aggregate, Join, Select, Step, Values, derive, keep
-from polconf.terms import (
+from polconf.ir.plan import Fault, Plan, integer
+from polconf.ir.steps import Aggregate, Join, Select, Step, Values, derive, keep
+from polconf.ir.terms import (
     AGGREGATES,
     ROW_NUMBER,
     TRUE,
@@ -21,6 +18,9 @@ from polconf.terms import (
     total,
     when,
 )
+from polconf.ir.two_stage import TwoStage
+from polconf.plans.segments import Segments
+from polconf.plans.tasks.task import Check, Task
 
 MOST_CELLS = 25_000_000
 _SIZE = "bad_size"
@@ -49,7 +49,7 @@ def reduce_rows(
     terms = (*aggregates.values(), *flags.values(), *by.values(), *(whole or {}).values())
     used = columns_of(terms)
     cell_columns = [name for name in cell_columns if name in used]
-    split = Split(cell_columns)
+    split = TwoStage(cell_columns)
     over_cells = {name: split(term) for name, term in aggregates.items()}
     of_table = {
         name: _as_windows(split(term)) for name, term in (flags | dict(whole or {})).items()

@@ -5,18 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from polconf.errors import require_choice, require_whole
-from polconf.metrics.record import COUNTS
-from polconf.metrics.registry import request
-from polconf.plans.binary import summarise
-from polconf.plans.curves import GAP, sweep
-from polconf.plans.plan import Output, Plan, double, integer
-from polconf.plans.reduce import flag_columns, reduce_rows
-from polconf.plans.segments import Segments
-from polconf.plans.tasks.binary import NEEDS_PROBABILITIES, SCORE, BinaryTask
-from polconf.plans.tasks.losses import uniform_edges
-from polconf.plans.tasks.task import MASS, Check
-from polconf.steps import Aggregate, Filter, Select, Step, derive, keep, with_matches
-from polconf.terms import (
+from polconf.ir.plan import Output, Plan, double, integer
+from polconf.ir.steps import Aggregate, Filter, Select, Step, derive, keep, with_matches
+from polconf.ir.terms import (
     Term,
     call,
     coalesce,
@@ -28,6 +19,15 @@ from polconf.terms import (
     unsigned_zero,
     when,
 )
+from polconf.metrics.record import COUNTS
+from polconf.metrics.registry import request
+from polconf.plans.binary import summarise
+from polconf.plans.curves import GAP, sweep
+from polconf.plans.reduce import flag_columns, reduce_rows
+from polconf.plans.segments import Segments
+from polconf.plans.tasks.binary import NEEDS_PROBABILITIES, SCORE, BinaryTask
+from polconf.plans.tasks.losses import uniform_edges
+from polconf.plans.tasks.task import MASS, Check
 
 MOST_BINS = 10_000
 _TP, _FP, _FN, _TN = map(col, COUNTS)

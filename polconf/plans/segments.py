@@ -12,10 +12,10 @@ from typing import TypeAlias
 import polars as pl
 
 from polconf.errors import UsageError, listing
+from polconf.ir.plan import Output
+from polconf.ir.steps import CardinalityLimit, Stack, Step, Table, keep
+from polconf.ir.terms import Term, bucket, cases, col, lit, null_like, position, when
 from polconf.plans.columns import at_precision, require_numeric
-from polconf.plans.plan import Output
-from polconf.steps import Stack, Step, Table, Variety, keep
-from polconf.terms import Term, bucket, cases, col, lit, null_like, position, when
 
 MOST_BIN_EDGES = 1_000
 MOST_SEGMENTS = 5_000_000
@@ -106,7 +106,7 @@ class Segments:
         self.names = [*self.keys, "scope_id"] if totals else self.keys
 
     @property
-    def limits(self) -> list[Variety]:
+    def limits(self) -> list[CardinalityLimit]:
         """Bins and windows are few, whatever their columns hold."""
         plain = {f"raw_{name}": key.column for name, key, _ in self._each() if type(key) is Key}
         if not plain or self.most is None:
@@ -115,7 +115,7 @@ class Segments:
             f"There are over {self.most:,} segments by {listing([*plain.values()])}, which is the "
             "limit here. Is that an id? Use coarser segments, or bins of a number."
         )
-        return [Variety(tuple(plain), self.most, complaint)]
+        return [CardinalityLimit(tuple(plain), self.most, complaint)]
 
     def _each(self) -> Iterable[tuple[str, Key, pl.DataType | None]]:
         return zip(self.keys, self.by, self._dtypes, strict=True)

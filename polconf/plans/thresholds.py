@@ -8,17 +8,17 @@ from itertools import islice
 from math import inf
 
 from polconf.errors import UsageError
+from polconf.ir.plan import Plan, double
+from polconf.ir.steps import Filter, Join, Select, Top, Union, Values, derive, keep, with_matches
+from polconf.ir.terms import Term, all_of, call, col, count, lit, running, unsigned_zero
 from polconf.metrics.record import COUNTS
 from polconf.metrics.rules import parse_rule
 from polconf.plans.choice import Names, choose_rates
 from polconf.plans.columns import require_number
 from polconf.plans.curves import class_totals, sweep
-from polconf.plans.plan import Plan, double
 from polconf.plans.reduce import flag_columns, pad, reduce_rows, size_faults
 from polconf.plans.segments import Segments
 from polconf.plans.tasks.binary import SCORE, BinaryTask
-from polconf.steps import Filter, Join, Select, Top, Union, Values, derive, keep, with_matches
-from polconf.terms import Term, all_of, call, col, count, lit, running, unsigned_zero
 
 MOST_THRESHOLDS = 10_001
 _TP, _FP, _FN, _TN = map(col, COUNTS)

@@ -8,9 +8,9 @@ from datetime import timedelta
 import polars as pl
 
 from polconf.errors import UsageError, listing
-from polconf.plans.plan import Output
+from polconf.ir.plan import Output
+from polconf.ir.terms import Term
 from polconf.plans.segments import Key
-from polconf.terms import Term
 
 UNITS = {"1h": "hour", "1d": "day", "1w": "week", "1mo": "month", "1q": "quarter", "1y": "year"}
 _SHORTEST = {

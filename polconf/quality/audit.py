@@ -10,8 +10,9 @@ import polars as pl
 
 from polconf.backends.polars.expressions import lower
 from polconf.engines.base import Engine
-from polconf.engines.on_polars import LOCAL, held
+from polconf.engines.on_polars import LOCAL, scan_frame
 from polconf.errors import UsageError
+from polconf.ir.steps import Step
 from polconf.plans.audit.cells import text_keys
 from polconf.plans.audit.findings import KINDS, Finding
 from polconf.plans.audit.tally import CONTRADICTIONS, AuditPlan
@@ -20,7 +21,6 @@ from polconf.plans.tasks.late_labels import LateLabels, id_columns
 from polconf.plans.tasks.multilabel import MultilabelTask
 from polconf.quality.frames import type_keys
 from polconf.queries.query import PlanQuery, Query
-from polconf.steps import Step
 
 MOST_AUDIT_SEGMENTS = 1_000_000
 _EXAMPLES_SHOWN, _EXAMPLE_LENGTH = 5, 40
@@ -48,11 +48,11 @@ class Inspection:
                 f"There are over {MOST_AUDIT_SEGMENTS:,} segments, which is an audit's limit. "
                 "If an id is among the segment columns, give it as id=."
             )
-        self._marked = LOCAL.run(plan.marked(held(cells)))
-        self._tally = LOCAL.run(plan.tally(held(self._marked)))
+        self._marked = LOCAL.run(plan.marked(scan_frame(cells)))
+        self._tally = LOCAL.run(plan.tally(scan_frame(self._marked)))
         if plan.needs_sort and self._tally[CONTRADICTIONS].sum():
-            counted = held(engine.run(plan.contradictions()))
-            self._tally = LOCAL.run(plan.with_contradictions(held(self._tally), counted))
+            counted = scan_frame(engine.run(plan.contradictions()))
+            self._tally = LOCAL.run(plan.with_contradictions(scan_frame(self._tally), counted))
 
     def _typed(self, cells: pl.DataFrame) -> pl.DataFrame:
         """A database gives no type for a column of nulls."""
@@ -83,7 +83,7 @@ class Inspection:
                 *(self._examples(finding, keys) for finding in found if finding.examples),
             ]
         )
-        plan = self.plan.rows(held(self._tally), held(examples), found)
+        plan = self.plan.rows(scan_frame(self._tally), scan_frame(examples), found)
         rows = PlanQuery("audit", plan, LOCAL).collect()
         coverage = (1000 * (1 - pl.col("share")) + 1e-9).floor() / 10
         explained = pl.format("{} Label coverage is {}%.", "message", coverage)

@@ -9,15 +9,15 @@ from typing import TYPE_CHECKING, Any
 import polars as pl
 
 from polconf.errors import UsageError, require_whole
+from polconf.ir.plan import require_distinct_names
+from polconf.ir.steps import Aggregate
+from polconf.ir.terms import count
 from polconf.plans import drift as plans
 from polconf.plans.choice import Names
-from polconf.plans.plan import require_distinct_names
 from polconf.plans.segments import By, Key, Segments
 from polconf.plans.windows import Window
 from polconf.quality.frames import alike, beside, rename_keys, type_keys
 from polconf.queries.query import PlanQuery, Query
-from polconf.steps import Aggregate
-from polconf.terms import count
 
 if TYPE_CHECKING:
     from polconf.quality.distances import Sample

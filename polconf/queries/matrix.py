@@ -7,9 +7,9 @@ from typing import Any
 import polars as pl
 
 from polconf.engines.base import Engine
+from polconf.ir.plan import require_distinct_names
 from polconf.plans import confusion
 from polconf.plans.confusion import Normalize
-from polconf.plans.plan import require_distinct_names
 from polconf.plans.segments import Segments
 from polconf.plans.tasks.multiclass import MulticlassTask
 from polconf.queries.query import PlanQuery, Query

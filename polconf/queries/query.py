@@ -13,9 +13,9 @@ from polconf.backends.polars.order import in_order
 from polconf.backends.sql.dialects import dialect_named
 from polconf.engines.base import Engine, columns_read, statement
 from polconf.errors import DataError, UsageError, listing
-from polconf.plans.plan import Plan
+from polconf.ir.plan import Plan
+from polconf.ir.steps import Select, keep
 from polconf.queries import notebook
-from polconf.steps import Select, keep
 
 if TYPE_CHECKING:
     import altair as alt

@@ -7,12 +7,12 @@ from collections.abc import Callable, Sequence
 import polars as pl
 
 from polconf.engines.base import Engine
-from polconf.engines.on_polars import LOCAL, held
+from polconf.engines.on_polars import LOCAL, scan_frame
 from polconf.errors import UsageError, listing
+from polconf.ir.plan import Plan
+from polconf.ir.steps import Step
 from polconf.metrics.registry import Request
-from polconf.plans.plan import Plan
 from polconf.queries.query import PlanQuery, Query
-from polconf.steps import Step
 
 
 class Resampled(PlanQuery):
@@ -34,7 +34,7 @@ class Resampled(PlanQuery):
     def collect(self) -> pl.DataFrame:
         rows = self.engine.run(self._before.step)
         self._raise_faults(rows, self._before)
-        return PlanQuery(self.method, self._after(held(self._fill(rows))), LOCAL).collect()
+        return PlanQuery(self.method, self._after(scan_frame(self._fill(rows))), LOCAL).collect()
 
     def lazy(self) -> pl.LazyFrame:
         return Query.lazy(self)

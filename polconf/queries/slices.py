@@ -9,12 +9,12 @@ import polars as pl
 
 from polconf.engines.base import Engine
 from polconf.errors import UsageError, require_whole
+from polconf.ir.plan import require_distinct_names
 from polconf.plans.columns import require_number
 from polconf.plans.inference import slices as plans
 from polconf.plans.inference.confidence import Confidence
 from polconf.plans.inference.slices import Feature, Lattice
 from polconf.plans.inference.subject import Subject
-from polconf.plans.plan import require_distinct_names
 from polconf.plans.segments import Bins, By, Key, Segments, as_keys
 from polconf.plans.tasks.binary import BinaryTask
 from polconf.plans.tasks.task import Task

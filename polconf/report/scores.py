@@ -11,8 +11,10 @@ import polars as pl
 from polconf.charts import comparisons, draw, lines, text
 from polconf.charts.figure import COLOURS, Figure
 from polconf.charts.parts import Result
+from polconf.ir.plan import Output
+from polconf.ir.steps import Filter, Select, Stack, Step
+from polconf.ir.terms import Term, col, lit
 from polconf.plans.columns import at_precision
-from polconf.plans.plan import Output
 from polconf.plans.segments import Segments
 from polconf.plans.tasks.binary import BinaryTask
 from polconf.plans.tasks.losses import uniform_edges
@@ -22,8 +24,6 @@ from polconf.report import sketch
 from polconf.report.blocks import Block, Cell, Grid, Section, Table
 from polconf.report.segments import MOST_LISTED
 from polconf.report.study import Study
-from polconf.steps import Filter, Select, Stack, Step
-from polconf.terms import Term, col, lit
 
 _BINS = 10
 _MATRIX_LEAD = "Rows are the truth and columns the prediction."

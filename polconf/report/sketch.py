@@ -13,10 +13,10 @@ import polars as pl
 
 from polconf.backends.polars.expressions import lower
 from polconf.engines.base import Engine
+from polconf.ir.plan import Output
+from polconf.ir.steps import Aggregate, Select, Step, derive, keep
+from polconf.ir.terms import bucket, call, col, largest, lit, smallest, total
 from polconf.metrics.registry import request
-from polconf.plans.plan import Output
-from polconf.steps import Aggregate, Select, Step, derive, keep
-from polconf.terms import bucket, call, col, largest, lit, smallest, total
 
 POINTS = 200
 MOST_SCANS = 5

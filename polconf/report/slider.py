@@ -12,13 +12,13 @@ import polars as pl
 
 from polconf.charts import lines
 from polconf.charts.parts import OVERALL, Result
+from polconf.ir.terms import Term, constant
 from polconf.metrics.record import COUNTS
 from polconf.metrics.registry import request
 from polconf.plans.tasks.binary import BinaryTask
 from polconf.report import sketch
 from polconf.report.blocks import Section, Slider
 from polconf.report.study import Study
-from polconf.terms import Term, constant
 
 RATES = ("selection_rate", "accuracy", "precision", "recall", "fpr", "f1")
 _EVEN_STEPS, _CURVE_STEPS = 100, 20

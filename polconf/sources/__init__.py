@@ -11,7 +11,7 @@ import polars as pl
 
 from polconf.errors import UsageError
 from polconf.sources import memory
-from polconf.sources.base import Reading, Source
+from polconf.sources.base import ReadOptions, Source
 from polconf.sources.databases.tables import Relation, SparkFrame, is_spark_frame
 from polconf.sources.paths import open_paths
 from polconf.sources.remote import RemoteParquet, is_url
@@ -22,7 +22,7 @@ def _is(value: object, module: str, name: str) -> bool:
     return module in sys.modules and isinstance(value, getattr(sys.modules[module], name))
 
 
-def open_source(source: Any, reading: Reading | None = None) -> Source:
+def open_source(source: Any, reading: ReadOptions | None = None) -> Source:
     reading = reading or {}
     paths = source if isinstance(source, list | tuple) else [source]
     if paths and all(isinstance(path, str | os.PathLike) for path in paths):

@@ -22,7 +22,7 @@ _QUICKLY_COUNTED_FILES = 20
 POLARS_ERRORS = (OSError, pl.exceptions.PolarsError, pl.exceptions.PanicException)
 
 
-class Reading(TypedDict, total=False):
+class ReadOptions(TypedDict, total=False):
     """How to read files. Each is needed only where a file is ambiguous, and the error says so."""
 
     storage_options: Mapping[str, Any] | None

@@ -9,7 +9,7 @@ from functools import cache
 from pathlib import Path
 
 from polconf.errors import SourceError
-from polconf.sources.base import Reading, Source
+from polconf.sources.base import ReadOptions, Source
 from polconf.sources.contents import is_packed, reading, starts_with
 from polconf.sources.files import ArrowFiles, matches
 from polconf.sources.parquet import Parquet
@@ -25,7 +25,7 @@ _BY_SUFFIX = {suffix: name for name, suffixes in _FORMATS.items() for suffix in 
 _SIGNATURES = {"Parquet": b"PAR1", "Arrow": b"ARROW1"}
 
 
-def open_paths(paths: Sequence[str], options: Reading) -> Source:
+def open_paths(paths: Sequence[str], options: ReadOptions) -> Source:
     files: dict[tuple[str, str], str] = {}
     patterns: list[str] = []
     real_folder = cache(os.path.realpath)
@@ -48,7 +48,7 @@ def open_paths(paths: Sequence[str], options: Reading) -> Source:
     return _open(description, list(files.values()), patterns, options)
 
 
-def _open(description: str, files: list[str], patterns: list[str], options: Reading) -> Source:
+def _open(description: str, files: list[str], patterns: list[str], options: ReadOptions) -> Source:
     formats = {file: _format(file) for file in files}
     examples = {name: file for file, name in formats.items()}
     if examples.keys() == {"Parquet"} and not any(map(is_packed, files)):

@@ -12,6 +12,7 @@ import polars as pl
 from polconf.backends.arrays import Array
 from polconf.engines.base import Engine
 from polconf.errors import UsageError, listing
+from polconf.ir.steps import Step
 from polconf.metrics.registry import Request
 from polconf.plans.inference import cells as tables
 from polconf.plans.inference.compare import OTHER, Comparison, error_of
@@ -23,7 +24,6 @@ from polconf.stats import replicates
 from polconf.stats.bootstrap import Bootstrap, around
 from polconf.stats.draws import Prior, Statistic
 from polconf.stats.replicates import Cells
-from polconf.steps import Step
 
 MOST_RESAMPLED_PAIR_CLASSES = 50
 

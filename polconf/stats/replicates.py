@@ -14,6 +14,7 @@ import numpy as np
 import polars as pl
 
 from polconf.backends.arrays import Array, Evaluator
+from polconf.ir.terms import TRUE, Term, col
 from polconf.metrics.averages import averaged_rate, mean_over_classes
 from polconf.metrics.record import COUNTS
 from polconf.metrics.registry import Request
@@ -22,7 +23,6 @@ from polconf.plans.inference.subject import Subject
 from polconf.plans.tasks.multiclass import MulticlassTask
 from polconf.plans.tasks.multilabel import MultilabelTask
 from polconf.stats.draws import Prior, Statistic, observed
-from polconf.terms import TRUE, Term, col
 
 Cells = Mapping[str, Array]
 """The columns of one group's cells."""

@@ -14,6 +14,7 @@ import numpy as np
 import polars as pl
 
 from polconf.backends.arrays import Array, Evaluator
+from polconf.ir.terms import Term
 from polconf.metrics.record import COUNTS
 from polconf.metrics.registry import Request
 from polconf.plans.inference.confidence import Confidence
@@ -22,7 +23,6 @@ from polconf.plans.inference.formulas import Inline, wilson
 from polconf.plans.inference.slices import OUTCOMES, Lattice
 from polconf.plans.tasks.task import Task
 from polconf.stats import bootstrap
-from polconf.terms import Term
 
 N, MASS, SQUARES = range(3)
 SUM_NAMES = [f"{prefix}_{name}" for prefix in ("value", "square") for name in COUNTS]

@@ -9,11 +9,11 @@ import pytest
 
 import polconf as pcf
 from polconf.backends.arrays import Evaluator
-from polconf.engines import census
+from polconf.engines import cardinality
+from polconf.ir.terms import col
 from polconf.plans.tasks.multiclass import MulticlassTask
 from polconf.sources import open_source
 from polconf.stats import bootstrap
-from polconf.terms import col
 
 
 @pytest.fixture(scope="module")
@@ -93,9 +93,11 @@ def test_bins_of_distinct_numbers_are_few_segments(ids):
 
 
 def test_few_values_are_not_read_twice(ids, monkeypatch):
-    seen, count = [], census._Census.count
+    seen, count = [], cardinality._DistinctCounter.count
     monkeypatch.setattr(
-        census._Census, "count", lambda one, rows: seen.append(rows.height) or count(one, rows)
+        cardinality._DistinctCounter,
+        "count",
+        lambda one, rows: seen.append(rows.height) or count(one, rows),
     )
     assert pcf.binary(ids, truth="y", pred="y").sizes(by="few").collect().height == 7
     assert 0 < sum(seen) <= 100_000

@@ -8,9 +8,9 @@ from statsmodels.stats.proportion import proportion_confint
 
 import polconf as pcf
 from polconf.engines.on_polars import PolarsEngine
+from polconf.ir.steps import Values
+from polconf.ir.terms import col
 from polconf.plans.inference import formulas
-from polconf.steps import Values
-from polconf.terms import col
 from tests.inference.samples import (
     SCORES,
     Z,

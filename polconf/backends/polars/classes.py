@@ -57,7 +57,7 @@ class Classes:
         return pl.DataFrame(columns | {n: merge(v, neg.columns[n]) for n, v in pos.columns.items()})
 
     def placements(self, scores: Sequence[str]) -> pl.DataFrame:
-        """All rows, with their `segment`, as `steps.Place` gives them."""
+        """All rows, with their `segment`, as `steps.Placements` gives them."""
 
         def place(own: Runs, other: Runs) -> Array:
             above, through = own.places_in(other)

@@ -11,7 +11,7 @@ import polars as pl
 import polars.selectors as cs
 
 from polconf.backends.polars import time
-from polconf.terms import TRUE, Term, constant
+from polconf.ir.terms import TRUE, Term, constant
 
 Columns = Callable[[str], pl.Expr]
 

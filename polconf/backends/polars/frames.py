@@ -8,11 +8,11 @@ from functools import cache, lru_cache
 
 import polars as pl
 
-from polconf import steps
 from polconf.backends.polars import scored
 from polconf.backends.polars.expressions import lower
-from polconf.steps import Step
-from polconf.terms import Term, any_of, col, total
+from polconf.ir import steps
+from polconf.ir.steps import Step
+from polconf.ir.terms import Term, any_of, col, total
 
 
 def to_frame(
@@ -72,7 +72,7 @@ def to_frame(
                 return pl.concat(parts, how="vertical_relaxed")
             case steps.Rank():
                 return scored.rank(frame(step.input), step, fits)
-            case steps.Place():
+            case steps.Placements():
                 return scored.place(frame(step.input), step, fits)
             case steps.Sweep():
                 return scored.sweep(frame(step.input), step, fits)

@@ -11,7 +11,7 @@ from collections.abc import Callable, Mapping
 import polars as pl
 
 from polconf.backends.polars.expressions import Columns, let, lower, struct
-from polconf.terms import AGGREGATES, Term, columns_of, hoist
+from polconf.ir.terms import AGGREGATES, Term, columns_of, hoist
 
 _PLACES = {
     "tp": ("pos", "right"),

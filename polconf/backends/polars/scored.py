@@ -14,8 +14,8 @@ import polars as pl
 from polconf.backends.polars.expressions import lower
 from polconf.backends.polars.ranking import over_positives, sorted_classes
 from polconf.backends.polars.sweeps import running_sums
-from polconf.steps import Place, Rank, Scored, Sweep
-from polconf.terms import Term, columns_of, lit
+from polconf.ir.steps import Placements, Rank, Scored, Sweep
+from polconf.ir.terms import Term, columns_of, lit
 
 if TYPE_CHECKING:
     from polconf.backends.polars.classes import Classes
@@ -52,7 +52,7 @@ class _Rows:
 
     def __init__(self, rows: pl.LazyFrame, step: Scored, fits: Fits) -> None:
         self._keys, self._fits = list(step.keys), fits
-        self._scores = step.scores if isinstance(step, Place) else ["score"]
+        self._scores = step.scores if isinstance(step, Placements) else ["score"]
         self._held = [name for name in step.input.names if name not in (*step.keys, "actual")]
         batches = iter(rows.collect_batches(chunk_size=_BATCH_ROWS, maintain_order=False))
         # At least one batch, and up to where the rows are no longer few.
@@ -147,7 +147,7 @@ def _ranking(terms: tuple[tuple[str, Term], ...], weighted: bool) -> pl.Expr:
     return over_positives(classes, dict(terms), weighted=weighted).alias("values")
 
 
-def place(frame: pl.LazyFrame, step: Place, fits: Fits) -> pl.LazyFrame:
+def place(frame: pl.LazyFrame, step: Placements, fits: Fits) -> pl.LazyFrame:
     with _Rows(frame, step, fits).classes(_RANK_GROWTH) as (classes, segments):
         return _with_keys(classes.placements(step.scores).lazy(), segments)
 

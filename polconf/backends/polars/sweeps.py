@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import polars as pl
 
-from polconf.steps import Sweep
+from polconf.ir.steps import Sweep
 
 _SEGMENT, _SCORE, _ACTUAL = pl.col("segment"), pl.col("score"), pl.col("actual")
 _IS_FIRST, _IS_LAST = (_SEGMENT.ne_missing(_SEGMENT.shift(by)) for by in (1, -1))

@@ -5,17 +5,17 @@ from __future__ import annotations
 from collections import defaultdict
 from typing import Protocol
 
-from polconf import steps
 from polconf.backends.sql.dialects import Dialect
 from polconf.backends.sql.scored import banded, by_rows, merged
-from polconf.cells import Split
-from polconf.steps import Aggregate, Filter, Join, Select, Step, Values, derive, keep
-from polconf.terms import (
+from polconf.ir import steps
+from polconf.ir.steps import Aggregate, Filter, Join, Select, Step, Values, derive, keep
+from polconf.ir.terms import (
     ROW_NUMBER,
     Term,
     cases,
     col,
 )
+from polconf.ir.two_stage import TwoStage
 
 
 class _Ranking(Protocol):
@@ -32,7 +32,7 @@ def expand(step: Step, dialect: Dialect) -> Step:
         case steps.Stack():
             return _stack(step)
         case Aggregate(few=[_, *_]):
-            split = Split(step.few)
+            split = TwoStage(step.few)
             over_cells = {name: split(term) for name, term in step.columns.items()}
             cells = Aggregate(step.input, [*step.keys, *step.few], split.parts, "label_cells")
             return Aggregate(cells, step.keys, over_cells, step.title)
@@ -46,9 +46,9 @@ def expand(step: Step, dialect: Dialect) -> Step:
             return _RANKINGS[dialect.ranking].sweep(step)
         case steps.Rank():
             return _RANKINGS[dialect.ranking].rank(step)
-        case steps.Place() if dialect.has_tie_frames:
+        case steps.Placements() if dialect.has_tie_frames:
             return by_rows.place(step, numbers=dialect.ranking == "rows")
-        case steps.Place():
+        case steps.Placements():
             return merged.place(step)
     return step
 

@@ -9,7 +9,7 @@ from datetime import date, datetime
 from polconf.backends.sql import time
 from polconf.backends.sql.dialects import Dialect
 from polconf.errors import UsageError
-from polconf.terms import NULL, TRUE, Term, call, col, constant, lit, when
+from polconf.ir.terms import NULL, TRUE, Term, call, col, constant, lit, when
 
 _OR, _AND, _NOT, _COMPARISON, _SUM, _PRODUCT, _ATOM = range(7)
 _INFIX = {

@@ -8,14 +8,14 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache
 from itertools import chain, count
 
-from polconf import steps
 from polconf.backends.sql.dialects import Dialect
 from polconf.backends.sql.expansions import expand
 from polconf.backends.sql.expressions import Writer
 from polconf.backends.sql.scored.banded import Cuts
 from polconf.backends.sql.scored.by_rows import Few
-from polconf.steps import Step, keep
-from polconf.terms import Term
+from polconf.ir import steps
+from polconf.ir.steps import Step, keep
+from polconf.ir.terms import Term
 
 # For a scan: what follows FROM, and the SQL for each of the source's columns, given the alias.
 Reader = Callable[[steps.Scan, str], tuple[str, Mapping[str, str]]]

@@ -8,13 +8,8 @@ from math import inf
 import polars as pl
 
 from polconf.dtypes import TEXT
-from polconf.plans.segments import Segments
-from polconf.plans.tasks.binary import SCORE, BinaryTask
-from polconf.plans.tasks.multiclass import MulticlassTask
-from polconf.plans.tasks.multilabel import MultilabelTask
-from polconf.plans.tasks.task import PRED, TRUTH, Task
-from polconf.steps import Aggregate, Explode, Filter, Join, Stack, Step, derive, keep
-from polconf.terms import (
+from polconf.ir.steps import Aggregate, Explode, Filter, Join, Stack, Step, derive, keep
+from polconf.ir.terms import (
     FALSE,
     ROW_NUMBER,
     TRUE,
@@ -34,6 +29,11 @@ from polconf.terms import (
     total,
     when,
 )
+from polconf.plans.segments import Segments
+from polconf.plans.tasks.binary import SCORE, BinaryTask
+from polconf.plans.tasks.multiclass import MulticlassTask
+from polconf.plans.tasks.multilabel import MultilabelTask
+from polconf.plans.tasks.task import PRED, TRUTH, Task
 
 # The values of `state`: the first thing that is wrong with a row's scores.
 FINE, UNBALANCED, OUTSIDE, INFINITE, NAN, ABSENT = range(6)

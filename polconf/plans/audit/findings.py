@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from polconf.ir.terms import Term, any_of, call, col, largest, smallest, total, when
 from polconf.plans.audit import cells
 from polconf.plans.audit.cells import LABEL, STATE, N
 from polconf.plans.segments import Segments
@@ -13,7 +14,6 @@ from polconf.plans.tasks.binary import BinaryTask
 from polconf.plans.tasks.multiclass import MulticlassTask
 from polconf.plans.tasks.multilabel import MultilabelTask
 from polconf.plans.tasks.task import PRED, TRUTH, Task
-from polconf.terms import Term, any_of, call, col, largest, smallest, total, when
 
 Severity = Literal["error", "warning"]
 

@@ -6,14 +6,8 @@ from collections.abc import Collection, Sequence
 
 import polars as pl
 
-from polconf.plans.audit import cells as audit_cells
-from polconf.plans.audit.cells import N
-from polconf.plans.audit.findings import KINDS, Finding, findings
-from polconf.plans.plan import Output, Plan, double, integer
-from polconf.plans.segments import Segments
-from polconf.plans.tasks.binary import SCORE, BinaryTask
-from polconf.plans.tasks.task import PRED, Task
-from polconf.steps import (
+from polconf.ir.plan import Output, Plan, double, integer
+from polconf.ir.steps import (
     Aggregate,
     Filter,
     Join,
@@ -25,7 +19,13 @@ from polconf.steps import (
     keep,
     with_matches,
 )
-from polconf.terms import Term, call, coalesce, col, columns_of, largest, lit, total, when
+from polconf.ir.terms import Term, call, coalesce, col, columns_of, largest, lit, total, when
+from polconf.plans.audit import cells as audit_cells
+from polconf.plans.audit.cells import N
+from polconf.plans.audit.findings import KINDS, Finding, findings
+from polconf.plans.segments import Segments
+from polconf.plans.tasks.binary import SCORE, BinaryTask
+from polconf.plans.tasks.task import PRED, Task
 
 CONTRADICTIONS = "pred_contradicts_score"
 NO_ROWS = when(coalesce(N, 0).eq(0), 1, 0)

@@ -9,14 +9,7 @@ from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, field
 
-from polconf.metrics.registry import Request
-from polconf.plans.choice import Choice
-from polconf.plans.inference.subject import Subject
-from polconf.plans.segments import Segments
-from polconf.plans.tasks.binary import SCORE, BinaryTask
-from polconf.plans.tasks.multiclass import MulticlassTask
-from polconf.plans.tasks.task import MASS, PRED, TRUTH, Task
-from polconf.steps import (
+from polconf.ir.steps import (
     Aggregate,
     Filter,
     Rank,
@@ -28,7 +21,7 @@ from polconf.steps import (
     derive,
     keep,
 )
-from polconf.terms import (
+from polconf.ir.terms import (
     Term,
     col,
     count,
@@ -41,6 +34,13 @@ from polconf.terms import (
     unsigned_zero,
     when,
 )
+from polconf.metrics.registry import Request
+from polconf.plans.choice import Choice
+from polconf.plans.inference.subject import Subject
+from polconf.plans.segments import Segments
+from polconf.plans.tasks.binary import SCORE, BinaryTask
+from polconf.plans.tasks.multiclass import MulticlassTask
+from polconf.plans.tasks.task import MASS, PRED, TRUTH, Task
 
 _SUMS = {name: total(col(name)) for name in ("mass", "squares")}
 

@@ -9,6 +9,9 @@ from typing import Any
 import polars as pl
 
 from polconf.errors import UsageError
+from polconf.ir.plan import Output, Plan, double, integer
+from polconf.ir.steps import Aggregate, Join, Placements, Select, Stack, Step, derive, keep
+from polconf.ir.terms import Term, cases, clip, coalesce, col, count, lit, null_like, total, when
 from polconf.metrics.registry import Request
 from polconf.plans.choice import Choice, Names
 from polconf.plans.inference import formulas
@@ -18,13 +21,10 @@ from polconf.plans.inference.disparity import METRIC, comparable, metric_output
 from polconf.plans.inference.estimates import AUC, delong_variance, from_auc, has_delong
 from polconf.plans.inference.formulas import Interval, Sheet, at_most, sqrt, squared
 from polconf.plans.inference.subject import Subject
-from polconf.plans.plan import Output, Plan, double, integer
 from polconf.plans.reduce import flag_columns
 from polconf.plans.segments import Segments
 from polconf.plans.tasks.binary import BinaryTask
 from polconf.plans.tasks.task import MASS, PRED, TRUTH, Task
-from polconf.steps import Aggregate, Join, Place, Select, Stack, Step, derive, keep
-from polconf.terms import Term, cases, clip, coalesce, col, count, lit, null_like, total, when
 
 OTHER = "other_"
 _MODEL = ("pred", "score", "scores", "threshold")
@@ -146,7 +146,7 @@ class Comparison:
             sums[f"{side}_weights"] = total(_SQUARES, among) if task.has_mass else mass
             sums[f"{side}_gaps"] = task.weigh(gap, among)
             sums[f"{side}_square_gaps"] = task.weigh(squared(gap), among)
-        summed = Aggregate(Place(rows, keys, scores), keys, sums, "placement_sums")
+        summed = Aggregate(Placements(rows, keys, scores), keys, sums, "placement_sums")
 
         positives, negatives = (col(f"{side}_mass") for side in sides)
         moments = {

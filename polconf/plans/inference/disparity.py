@@ -10,20 +10,9 @@ from typing import Literal, get_args
 import polars as pl
 
 from polconf.errors import UsageError, listing, require_choice, require_whole
-from polconf.metrics.registry import Request
-from polconf.plans.choice import Choice, Names
-from polconf.plans.columns import Domain
-from polconf.plans.inference import formulas
-from polconf.plans.inference.confidence import Confidence
-from polconf.plans.inference.estimates import Estimates, estimate, interval_of, size_of
-from polconf.plans.inference.formulas import Interval, Sheet
-from polconf.plans.inference.rest import OWN, REST, WithRest
-from polconf.plans.inference.subject import Subject
-from polconf.plans.plan import Fault, Output, Plan, distinct_values, double, integer
-from polconf.plans.reduce import flag_columns
-from polconf.plans.segments import By, Segments, as_keys
-from polconf.steps import Filter, Join, Stack, Step, Table, derive, keep
-from polconf.terms import (
+from polconf.ir.plan import Fault, Output, Plan, distinct_values, double, integer
+from polconf.ir.steps import Filter, Join, Stack, Step, Table, derive, keep
+from polconf.ir.terms import (
     ROW_NUMBER,
     Term,
     all_of,
@@ -37,6 +26,17 @@ from polconf.terms import (
     total,
     when,
 )
+from polconf.metrics.registry import Request
+from polconf.plans.choice import Choice, Names
+from polconf.plans.columns import Domain
+from polconf.plans.inference import formulas
+from polconf.plans.inference.confidence import Confidence
+from polconf.plans.inference.estimates import Estimates, estimate, interval_of, size_of
+from polconf.plans.inference.formulas import Interval, Sheet
+from polconf.plans.inference.rest import OWN, REST, WithRest
+from polconf.plans.inference.subject import Subject
+from polconf.plans.reduce import flag_columns
+from polconf.plans.segments import By, Segments, as_keys
 
 Against = Literal["largest", "best", "rest"]
 MOST_COMPARED_SEGMENTS = 1_000_000

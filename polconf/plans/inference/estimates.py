@@ -6,6 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from polconf.errors import UsageError, listing
+from polconf.ir.plan import Output, Plan, double
+from polconf.ir.steps import Join, Select, Step, keep
+from polconf.ir.terms import Term, add_up, col, lit, null_like, when
 from polconf.metrics.record import COUNTS, Kind, Metric
 from polconf.metrics.registry import Request, request
 from polconf.plans import binary
@@ -15,11 +18,8 @@ from polconf.plans.inference.cells import weights
 from polconf.plans.inference.confidence import Confidence
 from polconf.plans.inference.formulas import Interval, Sheet, at_most
 from polconf.plans.inference.subject import Subject
-from polconf.plans.plan import Output, Plan, double
 from polconf.plans.segments import Segments
 from polconf.plans.tasks.binary import BinaryTask
-from polconf.steps import Join, Select, Step, keep
-from polconf.terms import Term, add_up, col, lit, null_like, when
 
 AUC = request("roc_auc")
 SHARES_OF_ROWS = ("accuracy", "error_rate", "subset_accuracy", "top_k_accuracy")

@@ -12,20 +12,9 @@ from dataclasses import dataclass, replace
 
 import polars as pl
 
-from polconf.metrics.criteria import CRITERIA
-from polconf.metrics.record import COUNTS
-from polconf.metrics.registry import request
-from polconf.plans.inference import formulas
-from polconf.plans.inference.confidence import Confidence
-from polconf.plans.inference.disparity import Groups
-from polconf.plans.inference.estimates import proportion, with_sums
-from polconf.plans.inference.formulas import Interval, Sheet, at_least, at_most
-from polconf.plans.inference.limits import capped
-from polconf.plans.inference.subject import Subject
-from polconf.plans.plan import Fault, Output, Plan, double, integer
-from polconf.plans.reduce import carry_flags, flag_columns
-from polconf.steps import Aggregate, Filter, Join, Select, Stack, Step, derive, keep
-from polconf.terms import (
+from polconf.ir.plan import Fault, Output, Plan, double, integer
+from polconf.ir.steps import Aggregate, Filter, Join, Select, Stack, Step, derive, keep
+from polconf.ir.terms import (
     ROW_NUMBER,
     Term,
     add_up,
@@ -40,6 +29,17 @@ from polconf.terms import (
     total,
     when,
 )
+from polconf.metrics.criteria import CRITERIA
+from polconf.metrics.record import COUNTS
+from polconf.metrics.registry import request
+from polconf.plans.inference import formulas
+from polconf.plans.inference.confidence import Confidence
+from polconf.plans.inference.disparity import Groups
+from polconf.plans.inference.estimates import proportion, with_sums
+from polconf.plans.inference.formulas import Interval, Sheet, at_least, at_most
+from polconf.plans.inference.limits import capped
+from polconf.plans.inference.subject import Subject
+from polconf.plans.reduce import carry_flags, flag_columns
 
 MOST_FAIRNESS_ROWS = 2_000_000
 # Pairs are formed among this many segments from each end, by rate and by each end of the interval.

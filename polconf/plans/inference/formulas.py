@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from functools import reduce
 from typing import NamedTuple
 
-from polconf.steps import Step, derive
-from polconf.terms import Term, add_up, call, cases, clip, coalesce, col, lit, when
+from polconf.ir.steps import Step, derive
+from polconf.ir.terms import Term, add_up, call, cases, clip, coalesce, col, lit, when
 
 # The two-sided normal tail over t * exp(-z^2 / 2), with t = 4 / (4 + z), is smooth in t. These are
 # the coefficients of its Chebyshev interpolant in 2t - 1, highest first. Relative error: 1e-10.

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from polconf.plans.plan import Fault
-from polconf.steps import Aggregate, Filter, Step, derive
-from polconf.terms import ROW_NUMBER, Term, col, largest, total, when
+from polconf.ir.plan import Fault
+from polconf.ir.steps import Aggregate, Filter, Step, derive
+from polconf.ir.terms import ROW_NUMBER, Term, col, largest, total, when
 
 
 def capped(

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+from polconf.ir.steps import Aggregate, Join, Select, Step, keep
+from polconf.ir.terms import all_of, coalesce, col, count, largest, total, when
 from polconf.plans.inference.limits import capped
 from polconf.plans.segments import Segments
 from polconf.plans.tasks.task import Task
-from polconf.steps import Aggregate, Join, Select, Step, keep
-from polconf.terms import all_of, coalesce, col, count, largest, total, when
 
 MOST_REST_ROWS = 25_000_000
 OWN, REST = 0, 1

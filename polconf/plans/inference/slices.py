@@ -10,14 +10,9 @@ from itertools import accumulate, chain, combinations, pairwise
 import polars as pl
 
 from polconf.errors import UsageError
-from polconf.plans.columns import as_double, at_precision
-from polconf.plans.inference.cells import weights
-from polconf.plans.plan import Plan, double, integer
-from polconf.plans.segments import MOST_SEGMENTS, Bins, Key, Segments
-from polconf.plans.tasks.binary import SCORE, BinaryTask
-from polconf.plans.tasks.task import PRED, TRUTH, Task
-from polconf.steps import Aggregate, Filter, Select, Stack, Step, Sweep, Top, derive, keep
-from polconf.terms import (
+from polconf.ir.plan import Plan, double, integer
+from polconf.ir.steps import Aggregate, Filter, Select, Stack, Step, Sweep, Top, derive, keep
+from polconf.ir.terms import (
     TRUE,
     Term,
     add_up,
@@ -33,6 +28,11 @@ from polconf.terms import (
     total,
     when,
 )
+from polconf.plans.columns import as_double, at_precision
+from polconf.plans.inference.cells import weights
+from polconf.plans.segments import MOST_SEGMENTS, Bins, Key, Segments
+from polconf.plans.tasks.binary import SCORE, BinaryTask
+from polconf.plans.tasks.task import PRED, TRUTH, Task
 
 MOST_FEATURE_VALUES = 1_000
 MOST_FEATURE_SETS = 1_000

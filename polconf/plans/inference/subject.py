@@ -5,16 +5,16 @@ from __future__ import annotations
 from copy import copy
 from dataclasses import dataclass, replace
 
+from polconf.ir.plan import Plan
+from polconf.ir.terms import FALSE
 from polconf.metrics.averages import Average
 from polconf.plans import binary, multiclass, multilabel
 from polconf.plans.choice import Choice, Names
-from polconf.plans.plan import Plan
 from polconf.plans.segments import Segments
 from polconf.plans.tasks.binary import BinaryTask
 from polconf.plans.tasks.multiclass import MulticlassTask
 from polconf.plans.tasks.multilabel import MultilabelTask
 from polconf.plans.tasks.task import Task
-from polconf.terms import FALSE
 
 
 @dataclass(frozen=True)

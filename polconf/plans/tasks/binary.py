@@ -6,14 +6,8 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 from polconf.errors import UsageError, require_choice
-from polconf.metrics.record import outcomes
-from polconf.metrics.registry import Request
-from polconf.plans.columns import at_precision, plain, require_number
-from polconf.plans.segments import MOST_SEGMENTS, Segments
-from polconf.plans.tasks.losses import bin_edges, mean_loss
-from polconf.plans.tasks.task import MASS, PRED, TRUTH, Check, Task
-from polconf.steps import Filter, Select, Step, Table, keep
-from polconf.terms import (
+from polconf.ir.steps import Filter, Select, Step, Table, keep
+from polconf.ir.terms import (
     FALSE,
     Term,
     add_up,
@@ -28,6 +22,12 @@ from polconf.terms import (
     smallest,
     when,
 )
+from polconf.metrics.record import outcomes
+from polconf.metrics.registry import Request
+from polconf.plans.columns import at_precision, plain, require_number
+from polconf.plans.segments import MOST_SEGMENTS, Segments
+from polconf.plans.tasks.losses import bin_edges, mean_loss
+from polconf.plans.tasks.task import MASS, PRED, TRUTH, Check, Task
 
 DEFAULT_THRESHOLD = 0.5
 SCORE = col("score")

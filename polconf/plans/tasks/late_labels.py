@@ -10,8 +10,19 @@ import polars as pl
 
 from polconf.dtypes import TEXT
 from polconf.errors import UsageError
-from polconf.steps import Aggregate, Filter, Join, Scan, Select, Step, Table, Variety, derive, keep
-from polconf.terms import ROW_NUMBER, Term, Type, all_of, cases, col, count, smallest, when
+from polconf.ir.steps import (
+    Aggregate,
+    CardinalityLimit,
+    Filter,
+    Join,
+    Scan,
+    Select,
+    Step,
+    Table,
+    derive,
+    keep,
+)
+from polconf.ir.terms import ROW_NUMBER, Term, Type, all_of, cases, col, count, smallest, when
 
 COPIES = col("raw_repeated_id")
 """A row's id where the table of labels holds it more than once, else null."""
@@ -68,14 +79,14 @@ class LateLabels:
         side: int,
         columns: Mapping[str, str],
         title: str,
-        limits: Sequence[Variety],
+        limits: Sequence[CardinalityLimit],
     ) -> Step:
         ids = {f"id_{index + 1}": pair[side] for index, pair in enumerate(self._pairs)}
         casts = {n: col(n).cast(to) for n, to in zip(ids, self._casts, strict=True) if to}
         own = [limit for limit in limits if columns.keys() >= {*limit.names}]
         return derive(Scan(table, ids | dict(columns), title, own), casts, "typed_ids")
 
-    def joined(self, columns: Mapping[str, str], limits: Sequence[Variety]) -> Step:
+    def joined(self, columns: Mapping[str, str], limits: Sequence[CardinalityLimit]) -> Step:
         if self.truth is None:
             raise UsageError("truth_from= needs truth=, the column of labels in that table.")
         late = {ours for ours, theirs in columns.items() if isinstance(theirs, _Truth)}
@@ -128,7 +139,7 @@ def _one_for_each(labels: Step, ids: Sequence[str], dtype: pl.DataType | None) -
     return Aggregate(labels, ids, {"late_label": label, "copies": count()}, "late_labels")
 
 
-def scan(source: Table, columns: Mapping[str, str], limits: Sequence[Variety]) -> Step:
+def scan(source: Table, columns: Mapping[str, str], limits: Sequence[CardinalityLimit]) -> Step:
     if isinstance(source, LateLabels):
         return source.joined(columns, limits)
     return Scan(source, columns, limits=limits)

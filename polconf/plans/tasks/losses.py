@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+from polconf.ir.terms import Term, add_up, call, col
 from polconf.metrics.registry import Request
 from polconf.plans.tasks.task import Task
-from polconf.terms import Term, add_up, call, col
 
 
 def uniform_edges(bins: int) -> list[float]:

@@ -6,12 +6,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from polconf.errors import UsageError, listing
-from polconf.metrics.registry import Request
-from polconf.plans.columns import at_precision, plain
-from polconf.plans.tasks.losses import bin_edges, mean_loss
-from polconf.plans.tasks.task import PRED, TRUTH, Check, Task
-from polconf.steps import Table
-from polconf.terms import (
+from polconf.ir.steps import Table
+from polconf.ir.terms import (
     FALSE,
     Term,
     add_up,
@@ -24,6 +20,10 @@ from polconf.terms import (
     position,
     when,
 )
+from polconf.metrics.registry import Request
+from polconf.plans.columns import at_precision, plain
+from polconf.plans.tasks.losses import bin_edges, mean_loss
+from polconf.plans.tasks.task import PRED, TRUTH, Check, Task
 
 MOST_SCORED_CLASSES = 1_000
 

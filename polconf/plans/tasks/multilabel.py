@@ -7,11 +7,11 @@ from collections.abc import Iterable
 import polars as pl
 
 from polconf.errors import UsageError
+from polconf.ir.steps import CardinalityLimit, Table
+from polconf.ir.terms import Term, call
 from polconf.plans.columns import Domain
 from polconf.plans.tasks.multiclass import listed_labels
 from polconf.plans.tasks.task import Task
-from polconf.steps import Table, Variety
-from polconf.terms import Term, call
 
 
 class MultilabelTask(Task):
@@ -37,7 +37,7 @@ class MultilabelTask(Task):
         self.labels = self.domain.order if named is None else self.domain.values(named, "labels=")
 
     @property
-    def limits(self) -> list[Variety]:
+    def limits(self) -> list[CardinalityLimit]:
         """Each row may well have a set of its own."""
         return []
 

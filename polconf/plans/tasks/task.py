@@ -12,12 +12,9 @@ from typing import Any, Self
 import polars as pl
 
 from polconf.errors import UsageError
-from polconf.plans.columns import Domain, as_double, require_numeric
-from polconf.plans.plan import Fault, Output, distinct_values, double, integer
-from polconf.plans.segments import Segments
-from polconf.plans.tasks.late_labels import COPIES, DUPLICATE_MESSAGE, LateLabels, scan
-from polconf.steps import Filter, Select, Step, Table, Variety
-from polconf.terms import (
+from polconf.ir.plan import Fault, Output, distinct_values, double, integer
+from polconf.ir.steps import CardinalityLimit, Filter, Select, Step, Table
+from polconf.ir.terms import (
     NULL,
     TRUE,
     Term,
@@ -30,6 +27,9 @@ from polconf.terms import (
     total,
     when,
 )
+from polconf.plans.columns import Domain, as_double, require_numeric
+from polconf.plans.segments import Segments
+from polconf.plans.tasks.late_labels import COPIES, DUPLICATE_MESSAGE, LateLabels, scan
 
 MOST_FOUND_LABELS = 1_000_000
 
@@ -216,7 +216,7 @@ class Task:
         return {role: self.domain.settle(col(role), self.dtypes[role]) for role in roles}
 
     @property
-    def limits(self) -> list[Variety]:
+    def limits(self) -> list[CardinalityLimit]:
         roles = () if self.domain.kind == "bool" else self.given_roles
         names = [f"raw_{role}" for role in roles if f"raw_{role}" in self.reads]
         complaint = (
@@ -224,7 +224,7 @@ class Task:
             "Is it an id or a score? Name the column of classes."
         )
         return [
-            Variety((name,), self.most_labels, f"Column {self.reads[name]!r} {complaint}")
+            CardinalityLimit((name,), self.most_labels, f"Column {self.reads[name]!r} {complaint}")
             for name in names
         ]
 

@@ -10,11 +10,11 @@ import polars as pl
 
 from polconf.backends.polars.expressions import lower
 from polconf.errors import UsageError
+from polconf.ir.terms import col
 from polconf.metrics.rules import Rule
 from polconf.plans.segments import Key
 from polconf.plans.windows import Window
 from polconf.quality.frames import beside
-from polconf.terms import col
 
 MOST_GATE_ROWS = 5_000_000
 # Sums differ by this much between engines, and 0.9 - 0.88 is a little over 0.02.

@@ -11,6 +11,7 @@ from typing import Any
 import polars as pl
 
 from polconf.errors import DataError, UsageError
+from polconf.ir.terms import TRUE, Term
 from polconf.metrics.record import outcomes
 from polconf.metrics.registry import request
 from polconf.plans.audit.findings import KINDS
@@ -22,7 +23,6 @@ from polconf.quality.frames import beside, rename_keys
 from polconf.quality.gates.gate import Gate
 from polconf.quality.gates.judging import Reading
 from polconf.quality.gates.subjects import Subject, denominators
-from polconf.terms import TRUE, Term
 
 _N = pl.col("n")
 

@@ -8,9 +8,9 @@ from typing import Any
 import polars as pl
 
 from polconf.errors import DataError, UsageError
+from polconf.ir.plan import require_distinct_names
 from polconf.metrics.registry import request
 from polconf.metrics.rules import Rule
-from polconf.plans.plan import require_distinct_names
 from polconf.plans.segments import Segments
 from polconf.plans.tasks.binary import BinaryTask
 from polconf.plans.tasks.multiclass import MulticlassTask

@@ -8,12 +8,12 @@ from math import inf
 from typing import Literal
 
 from polconf.errors import UsageError, unknown
+from polconf.ir.terms import Term
 from polconf.metrics.criteria import CRITERIA
 from polconf.metrics.record import COUNTS
 from polconf.metrics.registry import BUILT_IN, Request, request
 from polconf.metrics.rules import range_of
 from polconf.plans.audit.findings import KINDS
-from polconf.terms import Term
 
 Family = Literal["metric", "audit", "disparity", "fairness", "drift", "change"]
 

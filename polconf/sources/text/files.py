@@ -8,7 +8,7 @@ from copy import copy
 import polars as pl
 
 from polconf.errors import DataError, SourceError, UsageError, require_choice, require_whole
-from polconf.sources.base import Reading, Source
+from polconf.sources.base import ReadOptions, Source
 from polconf.sources.contents import reading
 from polconf.sources.files import partitions
 from polconf.sources.text.sheets import Sheet
@@ -22,7 +22,7 @@ class TextFiles(Source):
     is_text = True
 
     def __init__(
-        self, description: str, kinds: Mapping[str, type[Sheet]], options: Reading
+        self, description: str, kinds: Mapping[str, type[Sheet]], options: ReadOptions
     ) -> None:
         _require_valid(options)
         self.description, self.files, self._options = description, list(kinds), options
@@ -99,7 +99,7 @@ class TextFiles(Source):
         return pl.repeat(value, sheet.height, dtype=pl.String, eager=True).alias(name)
 
 
-def _require_valid(options: Reading) -> None:
+def _require_valid(options: ReadOptions) -> None:
     if (mark := options.get("decimal")) is not None:
         require_choice("decimal mark", mark, ".,")
     if (skip := options.get("skip_rows")) is not None:

@@ -18,7 +18,7 @@ import polars as pl
 from polconf.backends.duckdb import shared
 from polconf.backends.sql.dialects import DUCKDB
 from polconf.errors import SourceError, UsageError, listing, require_choice, unknown
-from polconf.sources.base import Reading
+from polconf.sources.base import ReadOptions
 from polconf.sources.contents import as_utf8, is_packed, reading, unpacked
 
 MOST_TITLE_ROWS = 100
@@ -112,7 +112,7 @@ def _for_duckdb(sheet: Sheet, file: str, encoding: str | None) -> tuple[str, int
 class Delimited(Sheet):
     kind = "CSV"
 
-    def __init__(self, file: str, options: Reading) -> None:
+    def __init__(self, file: str, options: ReadOptions) -> None:
         self.file = file
         self._path, self._size = _for_duckdb(self, file, options.get("encoding"))
         # Left to guess, DuckDB can take an apostrophe for a quote and `#1` for a comment.
@@ -200,7 +200,7 @@ class Delimited(Sheet):
 class JsonLines(Sheet):
     kind = "JSON Lines"
 
-    def __init__(self, file: str, options: Reading) -> None:
+    def __init__(self, file: str, options: ReadOptions) -> None:
         path, _ = _for_duckdb(self, file, options.get("encoding"))
         self._file = f"{path}, hive_partitioning = false, compression = 'uncompressed'"
         every_row = "sample_size = -1, field_appearance_threshold = 0, map_inference_threshold = -1"
@@ -219,7 +219,7 @@ class JsonLines(Sheet):
 class Workbook(Sheet):
     kind = "a workbook"
 
-    def __init__(self, file: str, options: Reading) -> None:
+    def __init__(self, file: str, options: ReadOptions) -> None:
         try:
             import fastexcel
         except ImportError:

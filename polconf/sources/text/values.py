@@ -10,7 +10,7 @@ from typing import NamedTuple
 import polars as pl
 
 from polconf.errors import DataError, listing
-from polconf.sources.base import Reading
+from polconf.sources.base import ReadOptions
 from polconf.sources.text.dates import as_times
 
 _MISSING = ["NA", "N/A", "n/a", "#N/A", "<NA>", "NULL", "null", "None", "NaN", "nan", "NaT", "\\N"]
@@ -50,7 +50,7 @@ class Typing:
     name: str
     where: str
     """Names the files in a message."""
-    options: Reading
+    options: ReadOptions
     continental: bool
 
     def typed(self, text: pl.Series, role: str | None) -> Typed:

@@ -10,11 +10,11 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from polconf import steps
 from polconf.backends.sql.scored import merged
 from polconf.backends.sql.scored.merged import SCORE, SIDES, before
-from polconf.steps import Aggregate, Filter, Join, Select, Step, derive, keep
-from polconf.terms import Term, call, col, lit, running, total, when
+from polconf.ir import steps
+from polconf.ir.steps import Aggregate, Filter, Join, Select, Step, derive, keep
+from polconf.ir.terms import Term, call, col, lit, running, total, when
 
 WithBand = Callable[[Step], Step]
 """Adds the integer column `band`, which rises with the score."""

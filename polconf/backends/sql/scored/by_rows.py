@@ -7,11 +7,11 @@ from dataclasses import dataclass
 
 from polconf.backends.sql.scored import merged
 from polconf.backends.sql.scored.merged import ACTUAL, SCORE, SIDES
-from polconf.steps import (
+from polconf.ir.steps import (
     Aggregate,
     Filter,
     Join,
-    Place,
+    Placements,
     Rank,
     Scored,
     Select,
@@ -21,7 +21,7 @@ from polconf.steps import (
     derive,
     keep,
 )
-from polconf.terms import ROW_NUMBER, Term, call, col, count, lit, total, when
+from polconf.ir.terms import ROW_NUMBER, Term, call, col, count, lit, total, when
 
 _TOTALS = ("positives", "negatives")
 
@@ -150,7 +150,7 @@ def sweep(step: Sweep) -> Step:
     return Select(rows, keep([*step.keys, "score"]) | counts, step.title)
 
 
-def place(step: Place, *, numbers: bool) -> Step:
+def place(step: Placements, *, numbers: bool) -> Step:
     """With `numbers`, as DuckDB needs, for the keys."""
     numbered = _Numbered(step, step.input, step.keys if numbers else ())
     within = numbered.ids or step.keys

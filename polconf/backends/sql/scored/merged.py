@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from polconf.steps import (
+from polconf.ir.steps import (
     Aggregate,
     Filter,
     Join,
-    Place,
+    Placements,
     Rank,
     Scored,
     Select,
@@ -17,7 +17,7 @@ from polconf.steps import (
     derive,
     keep,
 )
-from polconf.terms import (
+from polconf.ir.terms import (
     AGGREGATES,
     Term,
     call,
@@ -86,7 +86,7 @@ def rank(step: Rank) -> Step:
     return aggregate_positives(step, Filter(placed, col("pos") > 0, "positive_rows"), step.keys)
 
 
-def place(step: Place, written: Callable[[Sweep], Step] = lambda sweep: sweep) -> Step:
+def place(step: Placements, written: Callable[[Sweep], Step] = lambda sweep: sweep) -> Step:
     """Each row looks its score up in a sweep."""
     rows, shared = step.input, [name for name in step.names if name not in step.scores]
     above = {

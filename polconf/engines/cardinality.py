@@ -11,15 +11,15 @@ import polars as pl
 
 from polconf.engines.base import read, source_of
 from polconf.errors import UsageError
-from polconf.steps import Scan, Step, Variety
+from polconf.ir.steps import CardinalityLimit, Scan, Step
 
 # At the limit, so many values are in the sample. The margin is nine of its standard errors.
 _SAMPLE, _MARGIN = 8_192, 1.1
 _FIRST_ROWS, _MOST_ROWS = 20_000, 1_000_000
 
 
-class _Census:
-    def __init__(self, limit: Variety) -> None:
+class _DistinctCounter:
+    def __init__(self, limit: CardinalityLimit) -> None:
         self.limit, self._one_in = limit, max(limit.most // _SAMPLE, 1)
         self._sample: set[int] = set()
         self._rows_with_no_news = 0
@@ -44,11 +44,11 @@ def look_ahead(root: Step) -> None:
     scans = (step for step in root.walk() if isinstance(step, Scan) and source_of(step).is_local)
     for scan in {(scan.source, *scan.limits): scan for scan in scans if scan.limits}.values():
         most, start, size = _most_values(scan), 0, _FIRST_ROWS
-        censuses = [_Census(limit) for limit in scan.limits if most > limit.most]
-        while censuses:
-            names = [name for census in censuses for name in census.limit.names]
+        counters = [_DistinctCounter(limit) for limit in scan.limits if most > limit.most]
+        while counters:
+            names = [name for one in counters for name in one.limit.names]
             rows = read(scan).select(names).slice(start, size).collect()
-            censuses = [one for one in censuses if one.count(rows).height and not one.is_settled]
+            counters = [one for one in counters if one.count(rows).height and not one.is_settled]
             start, size = start + size, min(4 * size, _MOST_ROWS)
 
 
@@ -63,5 +63,5 @@ def watched(scan: Scan) -> pl.LazyFrame:
     """The scan's rows, counted as they pass."""
     rows = read(scan)
     for limit in scan.limits:
-        rows = rows.map_batches(_Census(limit).count, streamable=True)
+        rows = rows.map_batches(_DistinctCounter(limit).count, streamable=True)
     return rows

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 import polars as pl
 
 from polconf.errors import MOST_SHOWN, UsageError
-from polconf.steps import Aggregate, Filter, Stack, Step, Top
-from polconf.terms import Term, all_of, col, when
+from polconf.ir.steps import Aggregate, Filter, Stack, Step, Top
+from polconf.ir.terms import Term, all_of, col, when
 
 
 @dataclass(frozen=True)

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
-from polconf.terms import AGGREGATES, Term, all_of, call, col, count, total
+from polconf.ir.terms import AGGREGATES, Term, all_of, call, col, count, total
 
 
-class Split:
+class TwoStage:
     """Rewrites aggregates over rows as aggregates over cells, and gathers what the cells hold."""
 
     def __init__(self, cell_columns: Iterable[str]) -> None:

@@ -11,7 +11,7 @@ from copy import copy
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal, Protocol
 
-from polconf.terms import Term, col, lit
+from polconf.ir.terms import Term, col, lit
 
 if TYPE_CHECKING:
     import polars as pl
@@ -89,7 +89,7 @@ class Step:
 
 
 @dataclass(frozen=True)
-class Variety:
+class CardinalityLimit:
     """Some columns of a scan, which together may take `most` distinct values."""
 
     names: tuple[str, ...]
@@ -104,7 +104,7 @@ class Scan(Step):
     source: Table
     columns: Mapping[str, str]
     title: str = "input_rows"
-    limits: Sequence[Variety] = ()
+    limits: Sequence[CardinalityLimit] = ()
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -290,7 +290,7 @@ class Sweep(Scored):
 
 
 @dataclass(eq=False)
-class Place(Scored):
+class Placements(Scored):
     """Each row, with each of its `scores` replaced by the other class's mass above that score.
 
     A tie counts half. `score` is one of the `scores`. Any further columns are doubles.
