@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, TypedDict
 
 from polconf.engines import choose_engine
 from polconf.engines.base import Engine
@@ -24,7 +24,7 @@ _OTHER_NAMES = {
 }
 
 
-class Options(ReadOptions, total=False):
+class Options(TypedDict, total=False):
     engine: str | None
     """`"polars"` or `"duckdb"`. Defaults to the database that holds the rows, else Polars."""
     memory_limit: str | int | None
@@ -40,7 +40,13 @@ def open_with_engine(source: Any, options: Options) -> tuple[Table, Engine]:
         if option in _OTHER_NAMES:
             raise UsageError(f"There is no option {option!r}. {_OTHER_NAMES[option]}")
         require_choice(
-            "option", option, [*Options.__annotations__, *sorted(_TASK_KEYWORDS - {option})]
+            "option",
+            option,
+            [
+                *Options.__annotations__,
+                *ReadOptions.__annotations__,
+                *sorted(_TASK_KEYWORDS - {option}),
+            ],
         )
     name, labels, ids = (
         options.get("engine"),
@@ -49,8 +55,10 @@ def open_with_engine(source: Any, options: Options) -> tuple[Table, Engine]:
     )
     if (labels is None) == bool(ids):
         raise UsageError("truth_from= and id= join late labels to the predictions. Give both.")
-    opened = open_source(source, options)
+    given: dict[str, Any] = {k: v for k, v in options.items() if k in ReadOptions.__annotations__}
+    reading = ReadOptions(**given)
+    opened = open_source(source, reading)
     engine = choose_engine(name, opened, options.get("memory_limit"))
     if labels is None:
         return opened, engine
-    return LateLabels(opened, open_source(labels, options), ids), engine
+    return LateLabels(opened, open_source(labels, reading), ids), engine

@@ -14,6 +14,9 @@ class ReadingOptions:
     encoding: Annotated[str | None, Option(help="Of text files, such as cp1251.")] = None
     separator: Annotated[str | None, Option(help="Between the fields of text files.")] = None
     skip_rows: Annotated[int | None, Option(help="Lines to pass over at the top.")] = None
+    header: Annotated[
+        bool | None, Option("--header/--no-header", help="Whether a row names the columns.")
+    ] = None
     decimal: Annotated[str | None, Option(help="The decimal mark: '.' or ','.")] = None
     date_format: Annotated[str | None, Option(help="Such as %d/%m/%Y.")] = None
     null_values: Annotated[
@@ -21,6 +24,7 @@ class ReadingOptions:
         Option(metavar="[COLUMN=]TEXT", help="Text that means missing. Repeat it."),
     ] = None
     sheet: Annotated[str | None, Option(help="The sheet of a workbook.")] = None
+    version: Annotated[int | None, Option(help="Of a Delta or Iceberg table.")] = None
     storage_options: Annotated[
         list[str] | None, Option(metavar="KEY=VALUE", help="For URLs. Repeat it.")
     ] = None
@@ -29,16 +33,18 @@ class ReadingOptions:
         pairs = [pair.partition("=") for pair in self.storage_options or ()]
         if not all(sign for _, sign, _ in pairs):
             raise UsageError("--storage-options takes KEY=VALUE, such as region=eu-west-1.")
-        return {
-            "encoding": self.encoding,
-            "separator": self.separator,
-            "skip_rows": self.skip_rows,
-            "decimal": self.decimal,
-            "date_format": self.date_format,
-            "null_values": self._missing(),
-            "sheet": self.sheet,
-            "storage_options": {key: value for key, _, value in pairs},
-        }
+        return ReadOptions(
+            version=self.version,
+            header=self.header,
+            encoding=self.encoding,
+            separator=self.separator,
+            skip_rows=self.skip_rows,
+            decimal=self.decimal,
+            date_format=self.date_format,
+            null_values=self._missing(),
+            sheet=self.sheet,
+            storage_options={key: value for key, _, value in pairs},
+        )
 
     def _missing(self) -> list[str] | dict[str, list[str]] | None:
         if not any("=" in text for text in self.null_values or ()):

@@ -23,12 +23,12 @@ def _is(value: object, module: str, name: str) -> bool:
 
 
 def open_source(source: Any, reading: ReadOptions | None = None) -> Source:
-    reading = reading or {}
+    reading = reading or ReadOptions()
     paths = source if isinstance(source, list | tuple) else [source]
     if paths and all(isinstance(path, str | os.PathLike) for path in paths):
         names = [os.fspath(path) for path in paths]
         if any(map(is_url, names)):
-            return RemoteParquet(names, reading.get("storage_options") or {})
+            return RemoteParquet(names, reading.storage_options or {})
         return open_paths(names, reading)
     if isinstance(source, Source):
         return source

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any, TypedDict
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
 from polconf.backends.sql.dialects import Dialect
-from polconf.errors import UsageError, listing, unknown
+from polconf.errors import UsageError, listing, option, require_choice, require_whole, unknown
 
 if TYPE_CHECKING:
     import duckdb
@@ -20,33 +21,73 @@ if TYPE_CHECKING:
 FEW_ROWS = 100_000
 _QUICKLY_COUNTED_FILES = 20
 POLARS_ERRORS = (OSError, pl.exceptions.PolarsError, pl.exceptions.PanicException)
+NullValues = str | float | Sequence[str | float]
 
 
-class ReadOptions(TypedDict, total=False):
-    """How to read files. Each is needed only where a file is ambiguous, and the error says so."""
+@dataclass(frozen=True)
+class ReadOptions:
+    """How to read a source. Most are needed only where a file is ambiguous, as the error says."""
 
-    storage_options: Mapping[str, Any] | None
+    storage_options: Mapping[str, Any] | None = field(default=None, repr=False)
     """For URLs: Polars' `storage_options`, on either engine."""
-    encoding: str | None
+    version: int | None = None
+    """An earlier version of a Delta table, or the id of an Iceberg snapshot."""
+    encoding: str | None = None
     """Of a text file, such as "cp1251"."""
-    separator: str | None
+    separator: str | None = None
     """The character between the fields of a text file."""
-    skip_rows: int | None
+    skip_rows: int | None = None
     """Lines to pass over at the top of a text file or sheet."""
-    decimal: str | None
+    header: bool | None = None
+    """False where the first row is data. The columns are then column_1, column_2 and so on."""
+    decimal: str | None = None
     """The decimal mark, "." or ","."""
-    date_format: str | None
+    date_format: str | None = None
     """Such as "%d/%m/%Y"."""
-    null_values: str | Sequence[str] | Mapping[str, str | Sequence[str]] | None
-    """The text that means missing, in all columns or by column. `[]`: only empty fields."""
-    sheet: str | None
+    null_values: NullValues | Mapping[str, NullValues] | None = None
+    """The words or numbers that mean missing, in all columns or by column."""
+    sheet: str | None = None
     """The sheet of a workbook. Defaults to the first."""
+
+    def __post_init__(self) -> None:
+        if self.decimal is not None:
+            require_choice("decimal mark", self.decimal, ".,")
+        for name in ("skip_rows", "version"):
+            if (number := getattr(self, name)) is not None:
+                require_whole(name, number, 0, 2**63 - 1 if name == "version" else 2**31)
+        texts = dict.fromkeys(("encoding", "separator", "date_format", "sheet"), (str, "text"))
+        others = {"header": (bool, "True or False"), "storage_options": (Mapping, "a dict")}
+        for name, (kind, wanted) in (texts | others).items():
+            if not isinstance(value := getattr(self, name), kind | None) or value == "":
+                raise UsageError(f"{option(name)} takes {wanted}, not {type(value).__name__}.")
+
+    def require_obeyed(self, *sources: Source) -> None:
+        """Refuses an option that none of an evaluation's sources can obey."""
+        for name, purpose in _PURPOSES.items():
+            if getattr(self, name) not in (None, {}) and not any(name in s.obeys for s in sources):
+                described = " or ".join(source.description for source in sources)
+                raise UsageError(
+                    f"{option(name)} is for {purpose}, not for {described}. Leave it out."
+                )
+
+
+_PURPOSES = {
+    "storage_options": "URLs",
+    "version": "Delta and Iceberg tables",
+    "encoding": "CSV and JSON",
+    "separator": "CSV",
+    "sheet": "workbooks",
+    **dict.fromkeys(("skip_rows", "header"), "CSV and workbooks"),
+    **dict.fromkeys(("decimal", "date_format"), "CSV, JSON and workbooks"),
+}
 
 
 class Source(ABC):
     description: str
     """Names the source in a message."""
     files: Sequence[str] = ()
+    obeys: Collection[str] = ()
+    """The `ReadOptions` that apply to it, besides `null_values`, which applies to all."""
     _height: int | None = None
     is_text = False
     resident = False

@@ -34,6 +34,8 @@ def _credentials(url: str) -> list[str]:
 
 
 class RemoteParquet(Parquet):
+    obeys = ("storage_options",)
+
     def __init__(self, urls: Sequence[str], options: Mapping[str, Any]) -> None:
         self.options = dict(options)
         self._signatures = [secret for url in urls for secret in _credentials(url)]

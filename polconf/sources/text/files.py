@@ -7,7 +7,7 @@ from copy import copy
 
 import polars as pl
 
-from polconf.errors import DataError, SourceError, UsageError, require_choice, require_whole
+from polconf.errors import DataError, SourceError
 from polconf.sources.base import ReadOptions, Source
 from polconf.sources.contents import reading
 from polconf.sources.files import partitions
@@ -20,11 +20,11 @@ class TextFiles(Source):
 
     resident = True
     is_text = True
+    obeys = ("encoding", "separator", "skip_rows", "decimal", "date_format", "sheet")
 
     def __init__(
         self, description: str, kinds: Mapping[str, type[Sheet]], options: ReadOptions
     ) -> None:
-        _require_valid(options)
         self.description, self.files, self._options = description, list(kinds), options
         self._sheets: list[Sheet] = []
         for file, kind in kinds.items():
@@ -97,13 +97,3 @@ class TextFiles(Source):
             return sheet.column(name)
         value = self._partitions[name][sheet.file]
         return pl.repeat(value, sheet.height, dtype=pl.String, eager=True).alias(name)
-
-
-def _require_valid(options: ReadOptions) -> None:
-    if (mark := options.get("decimal")) is not None:
-        require_choice("decimal mark", mark, ".,")
-    if (skip := options.get("skip_rows")) is not None:
-        require_whole("skip_rows", skip, 0, 2**31)
-    for name in ("encoding", "separator", "date_format", "sheet"):
-        if not isinstance(value := options.get(name), str | None) or value == "":
-            raise UsageError(f"{name}= takes text, not {value!r}.")

@@ -114,12 +114,12 @@ class Delimited(Sheet):
 
     def __init__(self, file: str, options: ReadOptions) -> None:
         self.file = file
-        self._path, self._size = _for_duckdb(self, file, options.get("encoding"))
+        self._path, self._size = _for_duckdb(self, file, options.encoding)
         # Left to guess, DuckDB can take an apostrophe for a quote and `#1` for a comment.
         given = "header = false, quote = '\"', comment = '', compression = 'none'"
-        if (separator := options.get("separator")) is not None:
+        if (separator := options.separator) is not None:
             given += f", delim = {DUCKDB.text(separator)}"
-        if (skip := options.get("skip_rows")) is not None:
+        if (skip := options.skip_rows) is not None:
             given += f", skip = {int(skip)}"
         found = self._ask(f"FROM sniff_csv({self._path}, {given}, all_varchar = true)")
         separator, skip, columns, escape = found["Delimiter", "SkipRows", "Columns", "Escape"].row(
@@ -201,7 +201,7 @@ class JsonLines(Sheet):
     kind = "JSON Lines"
 
     def __init__(self, file: str, options: ReadOptions) -> None:
-        path, _ = _for_duckdb(self, file, options.get("encoding"))
+        path, _ = _for_duckdb(self, file, options.encoding)
         self._file = f"{path}, hive_partitioning = false, compression = 'uncompressed'"
         every_row = "sample_size = -1, field_appearance_threshold = 0, map_inference_threshold = -1"
         found = _ask(f"DESCRIBE FROM read_json({self._file}, records = true, {every_row})")
@@ -228,9 +228,9 @@ class Workbook(Sheet):
             ) from None
         book = fastexcel.read_excel(unpacked(file))
         self._sheets = book.sheet_names
-        self._sheet = options.get("sheet") or self._sheets[0]
+        self._sheet = options.sheet or self._sheets[0]
         require_choice("sheet", self._sheet, self._sheets)
-        skip = options.get("skip_rows") or 0
+        skip = options.skip_rows or 0
         self._text, self._numbers = (
             book.load_sheet(self._sheet, header_row=None, skip_rows=skip, dtypes=dtype).to_polars()
             for dtype in ("string", "float")

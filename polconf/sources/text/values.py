@@ -81,12 +81,12 @@ class Typing:
         )
 
     def _named_missing(self) -> list[str] | None:
-        named = self.options.get("null_values")
+        named = self.options.null_values
         words = named.get(self.name) if isinstance(named, Mapping) else named
-        return None if words is None else [words] if isinstance(words, str) else list(words)
+        return None if words is None else [words] if isinstance(words, str) else list(words)  # type: ignore
 
     def _strictly_numbers(self, text: pl.Series) -> Typed:
-        if not self.continental and self.options.get("decimal") != ",":
+        if not self.continental and self.options.decimal != ",":
             plain = text.cast(pl.Float64, strict=False)
             if plain.null_count() == text.null_count():
                 return Typed(plain)
@@ -111,7 +111,7 @@ class Typing:
 
     def _readings(self, text: pl.Series) -> list[pl.Series]:
         """The numbers, by each decimal mark that the column may have."""
-        if (mark := self.options.get("decimal")) is not None:
+        if (mark := self.options.decimal) is not None:
             return [_parse(text, mark)]
         if not text.str.contains(",", literal=True).any() and not self.continental:
             return [_parse(text, ".")]
@@ -126,7 +126,7 @@ class Typing:
         lower = text.str.to_lowercase()
         if lower.is_in(["true", "false"]).all():
             return lower == "true"
-        times = None if is_label else as_times(text, self.options.get("date_format"))
+        times = None if is_label else as_times(text, self.options.date_format)
         return self._lossless_numbers(text) if times is None else times
 
     def _lossless_numbers(self, text: pl.Series) -> pl.Series | None:
