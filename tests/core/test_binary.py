@@ -1,4 +1,4 @@
-from datetime import date
+import sys
 from math import inf, log, nan, sqrt
 
 import polars as pl
@@ -42,6 +42,7 @@ WORKED = {
     "negative_likelihood_ratio": 28 / 99,
     "diagnostic_odds_ratio": 77 / 6,
 }
+SCORED = {"truth": "y", "score": "s"}
 
 
 def test_every_rate_has_its_worked_value(run):
@@ -110,41 +111,6 @@ def test_losses_refuse_other_scores(run, stray):
 
 
 @pytest.mark.parametrize(
-    ("no", "yes", "dtype", "positive"),
-    [
-        (False, True, pl.Boolean, None),
-        (True, False, pl.Boolean, False),
-        (-1, 1, pl.Int8, None),
-        (0.0, 1.0, pl.Float64, None),
-        (1, 0, pl.Int32, 0),
-        (2, 1, pl.Int64, 1),
-        ("good", "bad", pl.String, "bad"),
-        ("good", "bad", pl.Categorical, "bad"),
-        ("good", "bad", pl.Enum(["good", "bad"]), "bad"),
-        (date(2020, 1, 1), date(2021, 1, 1), pl.Date, date(2021, 1, 1)),
-    ],
-    ids=str,
-)
-def test_label_types(run, no, yes, dtype, positive):
-    data = pl.DataFrame(
-        {name: pl.Series([[no, yes][i] for i in CELLS[name]], dtype=dtype) for name in CELLS}
-    )
-    ev = run.binary(data, **LABELLED, positive=positive)
-    assert ev.metrics(["tp", "fp", "fn", "tn"]).rows() == [(23, 0, 7, 3, 2, 11)]
-    assert ev.matrix().rows() == [(no, 11, 3), (yes, 2, 7)]
-
-
-def test_boolean_truth_beside_integer_predictions(run):
-    ev = run.binary({"y": [True, False, None], "p": [1, 1, 0]}, **LABELLED)
-    assert ev.metrics("precision").rows() == [(2, 1, 0.5)]
-
-
-def test_nan_labels_are_missing(run):
-    ev = run.binary({"y": [1.0, nan, 0.0, 1.0], "p": [1.0, 1.0, 1.0, nan]}, **LABELLED)
-    assert ev.metrics("precision").rows() == [(2, 2, 0.5)]
-
-
-@pytest.mark.parametrize(
     ("data", "positive", "message"),
     [
         ({"y": [0, 1, 1], "p": [0, 1, 2]}, None, "0, 1, 2"),
@@ -159,26 +125,6 @@ def test_nan_labels_are_missing(run):
 def test_a_fault_in_one_segment_voids_all(run, data, positive, message):
     ev = run.binary(data | {"g": [1, 1, 2]}, **LABELLED, positive=positive)
     run.assert_invalid(lambda: ev.metrics("accuracy", by="g"), "accuracy", message)
-
-
-@pytest.mark.parametrize(
-    ("role", "value"),
-    [("weight", -1.0), ("weight", inf), ("count", -1.0), ("count", 1.5), ("count", inf)],
-)
-def test_bad_weights_and_counts(run, role, value):
-    ev = run.binary({"y": [1, 0], "p": [1, 1], "w": [1.0, value]}, **LABELLED, **{role: "w"})
-    run.assert_invalid(lambda: ev.metrics("recall"), "recall", f"{role} column holds {value}")
-
-
-def test_weight_and_count_together(run):
-    data = {
-        "y": [1, 1, 0, 0, 1, 1],
-        "p": [1, 0, 1, 0, 1, 1],
-        "w": [0.5, 2.0, 1.0, 0.0, None, 1.0],
-        "c": [4, 3, 2, 9, 5, None],
-    }
-    result = run.binary(data, **LABELLED, weight="w", count="c").metrics(["tp", "fn", "fp", "tn"])
-    assert result.rows() == [(9, 6, 2, 6, 2, 0)]
 
 
 def test_scorecard_points(run):
@@ -217,3 +163,98 @@ def test_a_rate_of_ones_own(run):
     pcf.rate("net_gain", "(5 * tp - fp) / (tp + fp + fn + tn)", better="higher", bounds=(-1, 5))
     table = run.binary(CELLS, **LABELLED).per_class("net_gain")
     assert table["net_gain"].to_list() == near([53 / 23, 32 / 23])
+
+
+@pytest.mark.parametrize("order", [[0, 1, 2, 3], [3, 2, 1, 0]])
+def test_ties_count_half_in_any_order(run, order):
+    data = pl.DataFrame({"y": [0, 1, 0, 1], "s": [0.2, 0.5, 0.5, 0.9]})[order]
+    assert run.binary(data, **SCORED).metrics("roc_auc")["roc_auc"].item() == 7 / 8
+
+
+def test_close_scores_stay_apart(run):
+    data = {"y": [0, 1, 0, 1], "s": [1e-12, 2e-12, 3e-12, 4e-12]}
+    assert run.binary(data, **SCORED).metrics("roc_auc")["roc_auc"].item() == 3 / 4
+
+
+def test_the_scale_of_scores_is_not_guessed(run):
+    ev = run.binary({"y": [0, 0, 1, 1], "s": [0.8, 0.9, 1.1, 1.2]}, **SCORED)
+    assert ev.metrics("roc_auc")["roc_auc"].item() == 1
+    run.assert_invalid(lambda: ev.metrics("recall"), "recall", "1.1, 1.2 .* Give threshold=")
+
+
+def test_nan_is_missing_and_not_ranked(run):
+    result = run.binary({"y": [1, 0, 1, 0], "s": [nan, 0.2, 0.6, 0.7]}, **SCORED).metrics(
+        ["roc_auc", "tp", "fn"]
+    )
+    assert result.rows() == [(3, 1, 0.5, 1, 0)]
+
+
+def test_infinite_scores_rank_as_numbers(run):
+    data = {"y": [1, 0, 1, 0, 1], "s": [inf, inf, 3.0, -inf, -inf]}
+    result = run.binary(data, **SCORED, threshold=3).metrics(["roc_auc", "tp", "fp"])
+    assert_rows(result, [(5, 0, 3 / 6, 2, 1)])
+
+
+def test_zero_ties_with_negative_zero(run):
+    ev = run.binary({"y": [1, 0], "s": [-0.0, 0.0]}, **SCORED)
+    assert only_row(ev.metrics(["roc_auc", "ks"]), "roc_auc", "ks") == (0.5, 0)
+    assert repr(ev.curve()["threshold"].to_list()) == "[None, 0.0]"
+
+
+@pytest.mark.parametrize("label", [0, 1])
+def test_one_class_has_no_auc(run, label):
+    ev = run.binary({"y": [label] * 3, "s": [0.1, 0.5, 0.9]}, **SCORED)
+    assert ev.metrics(["roc_auc", "ks", "gini", "partial_auc(0.5)"]).rows() == [
+        (3, 0, None, None, None, None)
+    ]
+
+
+def test_auc_is_never_flipped(run):
+    ev = run.binary({"y": [1, 1, 0, 0], "s": [0.1, 0.2, 0.8, 0.9]}, **SCORED)
+    assert ev.metrics(["roc_auc", "ks", "gini"]).rows() == [(4, 0, 0, 1, -1)]
+
+
+def test_average_precision_is_no_trapezoid(run):
+    ev = run.binary({"y": [1, 0, 0, 0, 0], "s": [0.3] * 5}, **SCORED)
+    assert ev.metrics("average_precision")["average_precision"].item() == near(1 / 5)
+
+
+def test_f1_is_zero_where_precision_and_recall_are(run):
+    ev = run.binary({"y": [1, 1, 0, 0], "p": [0, 0, 1, 0]}, **LABELLED)
+    assert ev.metrics("f1")["f1"].item() == 0
+
+
+def test_rows_with_no_score_are_in_no_count(engine):
+    ev = pcf.binary({"y": [1, 0, 1, 0], "s": [0.9, 0.1, None, None]}, **SCORED, engine=engine)
+    assert ev.per_class("tp").collect().rows() == [(0, 1, 1), (1, 1, 1)]
+    assert ev.curve().collect().row(0) == (None, 0, 0, 1, 1, 0.0, 0.0)
+    assert ev.at_thresholds([0.5], ["fn", "tn"]).collect().rows() == [(0.5, 0, 1)]
+
+
+def values(evaluation, names, **options):
+    """The metrics of the only segment."""
+    return evaluation.metrics(names, **options).collect().row(0)[2:]
+
+
+def test_ks_of_a_reversed_model_with_unequal_classes(engine):
+    # Just before the second positive, tpr is 1/4 and fpr is 1.
+    data = {"y": [0, 1, 0, 0, 0, 0, 1, 1, 1], "s": [9.0, 8, 7, 6, 5, 4, 3, 2, 1]}
+    assert values(pcf.binary(data, **SCORED, engine=engine), "ks") == near((0.75,))
+
+
+def test_partial_auc_ends_inside_a_tie(engine):
+    # The curve runs from (1/4, 0) to (3/4, 1), so the area up to 0.4 is 0.15 * 0.3 / 2.
+    data = {"y": [0, 1, 0, 0, 0], "s": [3.0, 2, 2, 2, 1]}
+    expected = (1 + (0.0225 - 0.08) / (0.4 - 0.08)) / 2
+    ev = pcf.binary(data, **SCORED, engine=engine)
+    assert values(ev, "partial_auc(0.4)") == near((expected,))
+
+
+def test_log_loss_clips_certainty_at_both_ends(engine):
+    least = pytest.approx(-log(1 - sys.float_info.epsilon), rel=1e-6, abs=0)
+    assert values(pcf.binary({"y": [1], "s": [1.0]}, **SCORED, engine=engine), "log_loss") == (
+        least,
+    )
+    data = {"y": ["a"], "a": [1.0], "b": [0.0]}
+    ev = pcf.multiclass(data, truth="y", scores={"a": "a", "b": "b"}, engine=engine)
+    assert values(ev, "log_loss") == (least,)

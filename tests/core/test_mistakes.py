@@ -97,3 +97,13 @@ MISTAKES = {
 def test_mistake(message):
     with pytest.raises(pcf.UsageError, match=message):
         MISTAKES[message]()
+
+
+def test_input_at_a_limit_is_taken():
+    ev = pcf.binary({"y": [1], "s": [0.5]}, truth="y", score="s")
+    assert ev.at_thresholds(range(10_001), "tp").collect()["tp"].sum() == 1
+    assert ev.sizes(by=pcf.bins("s", range(1_000))).collect()["s"][0] == "[0, 1)"
+    for level in (0.5, 0.999999):
+        assert ev.metrics("recall", ci=level).collect()["recall_high"][0] == 1.0
+    square = pcf.multiclass({"y": [0]}, truth="y", pred="y", labels=range(2_000)).matrix()
+    assert square.collect().shape == (2_000, 2_001)

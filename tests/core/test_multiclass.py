@@ -18,62 +18,6 @@ SCORED = {
 }
 
 
-def test_rows_of_the_matrix_are_the_truth(run):
-    matrix = run.multiclass(EXAMPLE, **LABELLED, labels=[0, 1, 2]).matrix()
-    assert matrix.columns == ["truth", "0", "1", "2"]
-    assert matrix.rows() == [(0, 2, 0, 0), (1, 0, 0, 1), (2, 1, 0, 2)]
-
-
-def test_a_matrix_without_labels_can_only_be_collected(engine):
-    query = pcf.multiclass(EXAMPLE, **LABELLED, engine=engine).matrix()
-    assert query.collect().rows() == [(0, 2, 0, 0), (1, 0, 0, 1), (2, 1, 0, 2)]
-    for refused in (query.lazy, query.sql):
-        with pytest.raises(pcf.UsageError, match="labels="):
-            refused()
-
-
-@pytest.mark.parametrize(
-    ("normalize", "rows"),
-    [
-        ("truth", [(2, 2 / 3, 0, 1 / 3), (1, 1, 0, 0), (0, 0, 0, 1)]),
-        ("pred", [(2, 2 / 3, None, 1 / 3), (1, 1 / 3, None, 0), (0, 0, None, 2 / 3)]),
-        ("all", [(2, 2 / 6, 0, 1 / 6), (1, 1 / 6, 0, 0), (0, 0, 0, 2 / 6)]),
-    ],
-)
-def test_normalised_matrix_in_the_order_of_labels(run, normalize, rows):
-    ev = run.multiclass(EXAMPLE, **LABELLED, labels=[2, 1, 0])
-    assert_rows(ev.matrix(normalize=normalize), rows)
-
-
-def test_each_segment_gets_the_whole_matrix(run):
-    data = {"y": [*"aab"], "p": [*"abb"], "g": ["x", "x", None], "w": [0.5, 2, 3]}
-    matrix = run.multiclass(data, **LABELLED, labels=[*"ab"], weight="w").matrix(by="g")
-    assert matrix.rows() == [
-        ("x", "a", 0.5, 2),
-        ("x", "b", 0, 0),
-        (None, "a", 0, 0),
-        (None, "b", 0, 3),
-    ]
-
-
-def test_confusion_lists_cells_and_missing_rows(run):
-    data = {"y": ["a", "a", "a", None, "b"], "p": ["a", "b", "b", "a", None], "w": [1, 1, 2, 1, 1]}
-    cells = run.multiclass(data, **LABELLED, weight="w").confusion(normalize="truth")
-    assert cells.columns == ["truth", "pred", "count", "weight", "share"]
-    assert cells.rows() == [
-        ("a", "a", 1, 1, 0.25),
-        ("a", "b", 2, 3, 0.75),
-        ("b", None, 1, 1, None),
-        (None, "a", 1, 1, None),
-    ]
-
-
-def test_top_confusions(run):
-    data = {"y": [*"aaabbcca"], "p": [*"bbaaaabc"], "g": [1] * 7 + [2]}
-    top = run.multiclass(data, **LABELLED).top_confusions(3, by="g")
-    assert top.rows() == [(1, "a", "b", 2), (1, "b", "a", 2), (1, "c", "a", 1), (2, "a", "c", 1)]
-
-
 def test_counts_of_each_class(run):
     table = run.multiclass(EXAMPLE, **LABELLED).per_class(["tp", "fp", "fn", "tn", "precision"])
     assert_rows(
@@ -128,25 +72,6 @@ def test_weighted_kappa_needs_the_order_of_text(engine):
     assert ordered.metrics("kappa(linear)").collect()[0, -1] == near(1 / 3)
 
 
-def test_a_label_outside_labels_is_a_fault(run):
-    ev = run.multiclass({"y": [*"abz"], "p": [*"abb"]}, **LABELLED, labels=[*"ab"])
-    run.assert_invalid(ev.metrics, "accuracy", "'z', which labels= does not name")
-
-
-def test_labels_that_differ_by_case_or_spaces_are_a_fault(run):
-    data = {"y": ["cat", "dog"], "p": ["Cat ", "dog"]}
-    ev = run.multiclass(data, **LABELLED)
-    run.assert_invalid(ev.metrics, "accuracy", "'Cat ', 'cat' differ only by case")
-    run.assert_invalid(ev.confusion, "count", "differ only by case")
-    named = run.multiclass(data, **LABELLED, labels=["cat", "Cat ", "dog"])
-    assert named.metrics("accuracy")["accuracy"].item() == 0.5
-
-
-def test_fractions_are_no_predictions(run):
-    ev = run.multiclass({"y": [0, 1], "p": [0.25, 1.0]}, **LABELLED)
-    run.assert_invalid(ev.metrics, "accuracy", "0.25.*scores=")
-
-
 def test_the_highest_score_predicts_and_a_tie_goes_to_the_first_class(run):
     cells = run.multiclass(SCORED, truth="y", scores=dict(reversed(SCORES.items()))).confusion()
     assert cells.rows() == [("a", "a", 1), ("a", "b", 1), ("b", "a", 1), ("c", "c", 1)]
@@ -192,3 +117,103 @@ def test_many_classes_make_no_dense_square(engine):
     assert ev.confusion().collect().height == 20_000
     with pytest.raises(pcf.UsageError, match=r"20,000 classes.*confusion"):
         ev.matrix().collect()
+
+
+def test_an_absent_class_is_not_averaged_in(run):
+    ev = run.multiclass({"y": [*"aabb"], "p": [*"abbb"]}, **LABELLED, labels=[*"abc"])
+    assert ev.metrics("f1")["f1"].item() == near(11 / 15)
+
+
+def test_ignoring_classes_does_not_pay(run):
+    data = {"y": ["a"] * 90 + ["b"] * 5 + ["c"] * 5, "p": ["a"] * 100}
+    result = run.multiclass(data, **LABELLED, labels=[*"abc"]).metrics(["precision", "fdr"])
+    assert only_row(result, "precision", "fdr") == near((0.3, 0.7))
+
+
+def values(evaluation, names, **options):
+    """The metrics of the only segment."""
+    return evaluation.metrics(names, **options).collect().row(0)[2:]
+
+
+def test_weighted_kappas_of_five_classes(engine):
+    # The 25 pairs of a truth and a prediction are 40 apart in all, and 100 when squared.
+    ev = pcf.multiclass({"y": [0, 1, 2, 3, 4], "p": [1, 0, 4, 3, 2]}, **LABELLED, engine=engine)
+    expected = (1 - 6 * 5 / 40, 1 - 10 * 5 / 100)
+    assert values(ev, ["kappa(linear)", "kappa(quadratic)"]) == near(expected)
+
+
+@pytest.mark.parametrize("name", ["kappa(linear)", "kappa(quadratic)"])
+def test_weighted_kappa_needs_two_classes(engine, name):
+    two = pcf.multiclass({"y": [0, 0, 1, 1], "p": [0, 1, 1, 1]}, **LABELLED, engine=engine)
+    assert values(two, name) == near((0.5,))
+    # Fractional weights leave a remainder of rounding where the expected distance is 0.
+    data = {"y": [3, 5, 7] * 2 + [None], "w": [0.1, 0.7, 0.3, 0.2, 0.6, 1.1, 1.0]}
+    data |= {"p": data["y"], "g": [3, 5, 7] * 2 + [7]}
+    one = pcf.multiclass(data, **LABELLED, weight="w", labels=range(8), engine=engine)
+    assert one.metrics(name, by="g").collect()[:, -1].to_list() == [None] * 3
+
+
+def test_a_ratio_with_no_worst_value_is_null_only_if_an_ignored_class_lacks_it(engine):
+    # Class b has tp 1, fn 1 and fp 0: it is predicted, so its undefined lr_plus is left out.
+    predicted = pcf.multiclass({"y": [*"aabb"], "p": [*"aaab"]}, **LABELLED, engine=engine)
+    assert values(predicted, "lr_plus") == near((2.0,))
+    ignored = pcf.multiclass({"y": [*"aabb"], "p": [*"aaaa"]}, **LABELLED, engine=engine)
+    assert values(ignored, ["lr_minus", "selection_rate"]) == near((1.0, 0.5))
+    # Label a is never predicted and has no negatives; b alone would give 1/2.
+    data = {"y": [["a", "b"], ["a", "b"], ["a"]], "p": [["b"], [], []]}
+    assert values(pcf.multilabel(data, **LABELLED, engine=engine), "lr_minus") == (None,)
+
+
+def test_zero_division_leaves_a_segment_with_no_usable_row_null(engine):
+    data = {"y": ["a", None], "p": ["b", "a"], "g": [1, 2]}
+    result = pcf.multiclass(data, **LABELLED, engine=engine).metrics("f1", by="g", zero_division=0)
+    assert result.collect()["f1"].to_list() == [0.0, None]
+
+
+def test_missing_rows_add_no_class_to_an_average(engine):
+    data = {"y": ["a", "a", "b", None, "c"], "p": ["a", "b", "b", "d", None]}
+    ev = pcf.multiclass(data, **LABELLED, engine=engine)
+    assert values(ev, ["recall", "precision"], zero_division=0) == near((0.75, 0.75))
+    assert ev.per_class("tp").collect()["label"].to_list() == ["a", "b"]
+
+
+def test_a_segment_with_no_usable_row_has_a_row_with_no_class(engine):
+    data = {"y": ["a", None, None], "p": ["a", "a", "a"], "g": [1, 1, 2]}
+    table = pcf.multiclass(data, **LABELLED, engine=engine).per_class("tn", by="g").collect()
+    assert table.rows() == [(1, "a", 1, 0), (2, None, 0, 0)]
+
+
+def test_a_class_with_no_score_is_a_fault(engine):
+    data = {"y": ["c"], "a": [0.5], "b": [0.5]}
+    ev = pcf.multiclass(data, truth="y", scores={"a": "a", "b": "b"}, engine=engine)
+    with pytest.raises(pcf.DataError, match="'c', which scores= does not name"):
+        ev.metrics("accuracy").collect()
+
+
+def brier(scores, engine):
+    columns = {f"c{index}": [score] for index, score in enumerate(scores)}
+    names = {name: name for name in columns}
+    ev = pcf.multiclass(columns | {"y": ["c0"]}, truth="y", scores=names, engine=engine)
+    return ev.metrics("brier").collect()["brier"].item()
+
+
+@pytest.mark.parametrize(
+    ("scores", "expected"),
+    [((1.0, 0.0), 0.0), ((0.5, 0.51), 0.5101), ((0.33, 0.33, 0.33), 0.6667)],
+)
+def test_probabilities_may_have_been_rounded_to_two_decimals(engine, scores, expected):
+    assert brier(scores, engine) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    "scores", [(0.5, 0.52), (0.5, 0.48), (1.005, 0.0), (0.6, 0.5, -0.1), (0.028,) * 40]
+)
+def test_scores_that_are_nearly_probabilities_are_refused(engine, scores):
+    with pytest.raises(pcf.DataError, match="needs probabilities"):
+        brier(scores, engine)
+
+
+def test_a_row_that_lacks_a_score_need_not_hold_probabilities(run):
+    data = {"y": ["a", "a"], "a": [1.0, 7.0], "b": [0.0, None]}
+    found = run.multiclass(data, truth="y", scores={"a": "a", "b": "b"}).metrics("brier")
+    assert found.row(0) == (1, 1, 0.0)

@@ -114,3 +114,9 @@ def test_a_row_for_each_id_and_threshold_or_class_is_refused(engine):
     for query in (scored.at_thresholds([1] * 501, by="id"), labelled.per_class(by="id")):
         with pytest.raises(pcf.DataError, match=r"over 25,000,000 cells.*id column"):
             query.collect()
+
+
+def test_a_null_segment_is_a_segment(run):
+    data = {"y": [1, 0, 1, 0, 1], "p": [1, 0, 1, 1, 0], "g": ["a", "a", "b", "b", None]}
+    result = run.binary(data, **LABELLED).metrics("accuracy", by="g")
+    assert result.select("g", "accuracy").rows() == [("a", 1), ("b", 0.5), (None, 0)]

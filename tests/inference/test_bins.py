@@ -1,4 +1,5 @@
 import math
+from math import inf
 
 import polars as pl
 import pytest
@@ -44,3 +45,9 @@ def test_edges_are_few_finite_and_rising(edges):
 def test_text_has_no_bins():
     with pytest.raises(pcf.UsageError, match="column of numbers"):
         pcf.binary({"y": [1], "age": ["old"]}, truth="y", pred="y").sizes(by=AGES)
+
+
+@pytest.mark.parametrize("edges", [[], [1, 1], [2, 1], [1, inf], ["1"], range(1_001)])
+def test_edges_of_bins_are_finite_and_rising(edges):
+    with pytest.raises(pcf.UsageError, match="rising order"):
+        pcf.bins("age", edges)

@@ -9,11 +9,20 @@ from scipy import stats
 from sklearn import metrics as sk
 
 import polconf as pcf
+from polconf.metrics.registry import request
 from polconf.plans.inference import cells
+from polconf.plans.inference.cells import sees_within_runs
 from polconf.plans.inference.subject import Subject
 from polconf.plans.segments import Segments
 from polconf.stats import bootstrap, draws
-from tests.inference.samples import SCORES, classes, ends, from_counts, repeated, sample
+from tests.inference.samples import (
+    SCORES,
+    classes,
+    ends,
+    from_counts,
+    repeated,
+    sample,
+)
 
 MIXED = ["f1", "ks", "average_precision", "brier"]
 FEW = {"ci": 0.95, "resamples": 100}
@@ -205,3 +214,31 @@ def test_invalid_data_is_reported_before_any_resampling(engine):
     evaluation = pcf.binary({"y": [0, 1, 2], "p": [0, 1, 1]}, truth="y", pred="p", engine=engine)
     with pytest.raises(pcf.DataError, match="0, 1, 2"):
         evaluation.metrics("f1", ci=0.95).collect()
+
+
+def test_the_bootstrap_of_a_ranking_takes_counts_as_repeats(engine):
+    data = pl.DataFrame({"y": [1, 0, 1, 0], "s": [0.9, 0.8, 0.7, 0.2], "c": [9, 4, 6, 11]})
+    counts, repeats = (
+        pcf.binary(rows, truth="y", score="s", count=count, engine=engine).metrics("ks", ci=0.9)
+        for rows, count in ((data, "c"), (repeated(data), None))
+    )
+    assert_frame_equal(counts.collect(), repeats.collect())
+
+
+def test_only_precision_sees_the_order_within_a_run():
+    names = ["roc_auc", "ks", "partial_auc(0.1)", "average_precision"]
+    assert [sees_within_runs(request(name)) for name in names] == [False, False, False, True]
+
+
+def test_small_weights_survive_beside_large_ones():
+    data = {
+        "y": [1, 0, 1, 1, 0, 1, 0],
+        "s": [0.9, 0.8, 0.7, 0.7, 0.5, 0.4, 0.1],
+        "w": [1e9, 1e9, 1e-9, 2e-9, 1e-9, 1e-9, 1.0],
+    }
+    evaluations = [
+        pcf.binary(data, truth="y", score="s", weight="w", engine=engine)
+        for engine in ("polars", "duckdb")
+    ]
+    ours, theirs = (ev.metrics("average_precision", ci=0.9).collect().row(0) for ev in evaluations)
+    assert ours == approx(theirs)

@@ -11,6 +11,7 @@ from tests.inference.samples import (
     SCORES,
     Z,
     classes,
+    counted,
     delong_variance,
     ends,
     placements,
@@ -160,3 +161,47 @@ def test_the_other_models_data_is_checked_too(run):
 def test_mistakes_are_named(options, message):
     with pytest.raises(pcf.UsageError, match=message):
         pcf.binary(sample(), truth="y", score="s").compare(**options)
+
+
+def test_the_interval_of_mcnemars_difference_stays_within_one(engine):
+    data = {"y": [1, 1], "p": [1, 1], "q": [0, 0]}
+    for own, other, end, bound in (("p", "q", "high", 1.0), ("q", "p", "low", -1.0)):
+        found = pcf.binary(data, truth="y", pred=own, engine=engine).compare(pred=other).collect()
+        assert found[f"difference_{end}"].item() == bound
+
+
+def test_opposite_rankings_are_compared_by_the_rows_not_seen(engine):
+    # Every placement differs by 1, so there is no variance and Wilson's bound on 2 rows stands in.
+    data = {"y": [1, 1, 0, 0], "s": [0.9, 0.8, 0.2, 0.1], "t": [0.1, 0.2, 0.8, 0.9]}
+    found = pcf.binary(data, truth="y", score="s", engine=engine).compare(score="t").collect()
+    back = pcf.binary(data, truth="y", score="t", engine=engine).compare(score="s").collect()
+    reach = 2 * Z**2 / (2 + Z**2)
+    assert found["test"].to_list() == ["delong", "mcnemar"]
+    assert ends(found, "difference") == approx((1 - reach, 1.0))
+    assert ends(back, "difference") == approx((-1.0, reach - 1))
+    assert (found["statistic"][0], back["statistic"][0]) == approx((Z / reach, -Z / reach))
+
+
+def test_models_are_compared_by_what_both_can_give(engine):
+    data = {"y": [1, 0], "s": [0.9, 0.1], "q": [1, 1]}
+    found = pcf.binary(data, truth="y", score="s", engine=engine).compare(pred="q").collect()
+    assert found["metric"].to_list() == ["accuracy"]
+
+
+def test_a_model_without_scores_is_compared_by_accuracy(engine):
+    ev = pcf.binary({"y": [1, 0], "s": [0.9, 0.2]}, truth="y", score="s", engine=engine)
+    assert ev.compare(pred="y").collect()["metric"].to_list() == ["accuracy"]
+
+
+def test_a_model_is_no_different_from_itself(engine):
+    found = counted(engine, a=(5, 2, 3, 9)).compare("f1", pred="p").collect()
+    assert found["difference", "statistic", "p_value"].row(0) == (0.0, 0.0, 1.0)
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_the_ends_of_a_comparison_stay_within_reach(engine, sign):
+    good, bad = [0.9, 0.8, 0.6, 0.7, 0.2, 0.1], [0.1, 0.2, 0.3, 0.7, 0.8, 0.9]
+    data = {"y": [1, 1, 1, 0, 0, 0]} | dict(zip("st", [good, bad][::sign], strict=True))
+    ev = pcf.binary(data, truth="y", score="s", threshold=0.5, engine=engine)
+    found = ev.compare(["roc_auc", "accuracy"], score="t").collect()
+    assert found["difference_high" if sign > 0 else "difference_low"].to_list() == [sign] * 2

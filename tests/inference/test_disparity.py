@@ -1,3 +1,5 @@
+from datetime import date
+
 import numpy as np
 import polars as pl
 import pytest
@@ -9,10 +11,19 @@ from statsmodels.stats.multitest import multipletests
 
 import polconf as pcf
 from polconf.plans.inference import rest
-from tests.inference.samples import classes, delong_interval, ends, from_counts, sample
+from tests.inference.samples import (
+    Z,
+    classes,
+    counted,
+    delong_interval,
+    ends,
+    from_counts,
+    sample,
+)
 
 RECALLS = {"a": (70, 100), "b": (110, 200), "c": (50, 90)}
 TABLE = from_counts(**{name: (tp, 5, n - tp, 15) for name, (tp, n) in RECALLS.items()})
+LABELLED = {"truth": "y", "pred": "p"}
 
 
 def test_differences_and_tests_equal_statsmodels(run):
@@ -157,3 +168,99 @@ def test_an_id_against_the_rest_is_refused(engine):
 def test_mistakes_are_named(options, message):
     with pytest.raises(pcf.UsageError, match=message):
         pcf.binary(sample(), truth="y", score="s").disparity(**options)
+
+
+def test_a_segment_of_just_min_n_rows_is_compared(engine):
+    ev = counted(engine, a=(200, 0, 200, 0), b=(50, 0, 150, 0), c=(199, 0, 0, 0))
+    found = ev.disparity("recall", by="g", min_n=200).collect()
+    assert found.select("difference", "ratio").rows() == [(0.0, 1.0), (-0.25, 0.5), (None, None)]
+    gaps = ev.fairness(by="g", min_n=200).collect()
+    assert gaps.select("equal_opportunity_difference", "equal_opportunity_left_out").row(0) == (
+        0.25,
+        1,
+    )
+
+
+def test_a_reference_under_min_n_gives_no_comparison(engine):
+    ev = counted(engine, a=(4, 0, 4, 0), b=(1, 0, 1, 0))
+    found = ev.disparity("recall", by="g", reference="b", min_n=4).collect()
+    assert found["difference"].to_list() == [None, None]
+
+
+def test_a_negative_value_has_no_ratio(engine):
+    ev = counted(engine, a=(9, 1, 1, 9), b=(1, 3, 3, 1))
+    found = ev.disparity("informedness", by="g").collect()
+    assert found.select("difference", "ratio").row(1) == (approx(-1.3), None)
+
+
+def test_a_bootstrap_p_value_follows_the_end_that_faces_zero(engine):
+    # The statistic is z times the difference, over the reach of its interval towards 0.
+    ev = counted(engine, a=(30, 10, 10, 30), b=(10, 10, 10, 10), c=(19, 1, 1, 19))
+    found = ev.disparity("f1", by="g").collect()
+    for row, end in ((1, "difference_high"), (2, "difference_low")):
+        gap = found["difference"][row]
+        z = Z * abs(gap / (found[end][row] - gap))
+        assert found["p_value"][row] == approx(2 * stats.norm.sf(z))
+
+
+def test_an_equal_segment_has_a_p_value_of_one_and_a_far_one_of_zero(engine):
+    data = {"y": [1, 1, 1, 1, 1], "p": [1, 0, 1, 0, 0], "g": [*"aabbc"]}
+    data["c"] = [40_000, 10_000, 4, 1, 10_000]
+    ev = pcf.binary(data, **LABELLED, count="c", engine=engine)
+    assert ev.disparity("recall", by="g").collect()["p_value"].to_list() == [None, 1.0, 0.0]
+    assert ev.disparity("f1", by="g").collect()["p_value"][1] == 1.0
+
+
+@pytest.mark.parametrize(
+    "table",
+    [[[99, 1], [35, 5]], [[1, 99], [5, 35]], [[20, 0], [10, 9]]],
+    ids=["few misses", "few hits", "g is larger"],
+)
+def test_few_of_either_outcome_take_the_smaller_statistic(engine, table):
+    (a_hits, a_misses), (b_hits, b_misses) = table
+    ev = counted(engine, a=(a_hits, 0, a_misses, 0), b=(b_hits, 0, b_misses, 0))
+    tests = (stats.chi2_contingency(table, False, power) for power in (1, 0))
+    expected = max(test.pvalue for test in tests)
+    assert ev.disparity("recall", by="g").collect()["p_value"][1] == approx(expected)
+
+
+DAYS = [date(2024, 1, 1), date(2024, 1, 2)]
+GRID = {"y": [1] * 4, "p": [1, 0, 0, 0], "g": [*"aabb"], "day": DAYS * 2}
+
+
+@pytest.mark.parametrize("reference", [["a", DAYS[0]], {"day": DAYS[0], "g": "a"}])
+def test_a_reference_in_two_columns_is_a_list_or_a_mapping(engine, reference):
+    ev = pcf.binary(GRID, **LABELLED, engine=engine)
+    found = ev.disparity("recall", by=["g", "day"], reference=reference).collect()
+    assert found["difference"].to_list() == [0.0, -1.0, -1.0, -1.0]
+
+
+def test_the_rest_of_a_segment_in_two_columns_is_all_the_others(engine):
+    ev = pcf.binary(GRID, **LABELLED, engine=engine)
+    found = ev.disparity("recall", by=["g", "day"], against="rest").collect()
+    assert found["reference_value"].to_list() == approx([0, 1 / 3, 1 / 3, 1 / 3])
+
+
+@pytest.mark.parametrize("reference", [["z"], ("z",)])
+def test_a_missing_reference_in_a_list_of_one_is_named_plainly(engine, reference):
+    ev = pcf.binary(GRID, **LABELLED, engine=engine)
+    with pytest.raises(pcf.DataError, match=r"the reference 'z'\. The values are 'a', 'b'"):
+        ev.disparity("recall", by="g", reference=reference).collect()
+
+
+def test_a_rate_of_zero_has_a_ratio_of_zero(engine):
+    found = counted(engine, a=(4, 0, 4, 0), b=(0, 0, 4, 0)).disparity("recall", by="g")
+    assert found.collect()["ratio"].to_list() == [1.0, 0.0]
+
+
+def test_a_rate_of_zero_has_a_ratio_that_starts_at_zero(engine):
+    ev = counted(engine, a=(20, 0, 20, 0), b=(0, 0, 10, 0))
+    row = ev.disparity("recall", by="g").collect().row(1, named=True)
+    assert (row["ratio"], row["ratio_low"]) == (0.0, 0.0)
+    assert 0 < row["ratio_high"] < 1
+
+
+def test_a_missing_reference_shows_the_values_as_they_are(engine):
+    ev = pcf.binary({"y": [1, 1], "g": [9, 10]}, truth="y", pred="y", engine=engine)
+    with pytest.raises(pcf.DataError, match="The values are 9, 10;"):
+        ev.disparity("recall", by="g", reference=3).collect()

@@ -1,4 +1,5 @@
 from itertools import permutations
+from math import sqrt
 
 import numpy as np
 import polars as pl
@@ -6,12 +7,21 @@ import pytest
 from fairlearn import metrics as fairlearn
 from polars.testing import assert_frame_equal
 from pytest import approx
+from scipy import stats
 from sklearn.metrics import precision_score
 from statsmodels.stats.proportion import confint_proportions_2indep
 
 import polconf as pcf
 from polconf.plans.inference import fairness
-from tests.inference.samples import classes, ends, from_counts, sample
+from tests.inference.samples import (
+    classes,
+    counted,
+    ends,
+    from_counts,
+    sample,
+)
+
+LABELLED = {"truth": "y", "pred": "p"}
 
 
 def assert_equals_fairlearn(found, y, p, groups, weights=None):
@@ -150,3 +160,102 @@ def test_ids_as_both_classes_and_segments_are_refused(engine):
     ids = {"id": np.arange(int(fairness.MOST_FAIRNESS_ROWS**0.5) + 1)}
     with pytest.raises(pcf.DataError, match="pairs of a segment and a class"):
         pcf.multiclass(ids, truth="id", pred="id", engine=engine).fairness(by="id").collect()
+
+
+def test_fairness_names_segments_that_are_flags(engine):
+    data = {"y": [1, 1], "p": [1, 0], "g": [True, False]}
+    found = pcf.binary(data, **LABELLED, engine=engine).fairness(by="g").collect()
+    named = found.select("demographic_parity_highest_g", "demographic_parity_lowest_g")
+    assert named.row(0) == (True, False)
+
+
+def odds(found, *names):
+    return found.select(f"equalized_odds_{name}" for name in names).row(0)
+
+
+def test_equalized_odds_takes_the_worse_rate_for_each_number(engine):
+    # Recall is 0.9 against 0.3, and fpr 0.02 against 0.1: the wider gap, and the lower ratio.
+    rows = from_counts(a=(90, 2, 10, 98), b=(30, 10, 70, 90))
+    ev = pcf.binary(rows, **LABELLED, engine=engine)
+    found = ev.fairness(by="g").collect()
+    assert odds(found, "difference", "ratio") == approx((0.6, 0.2))
+    assert odds(found, "highest_g", "ratio_highest_g") == ("a", "b")
+    recall = ev.disparity("recall", by="g", reference="a").collect()
+    assert odds(found, "difference_high") == approx((-recall["difference_low"][1],))
+    fpr = ev.disparity("fpr", by="g", reference="b").collect()
+    assert odds(found, "ratio_low") == approx((fpr["ratio_low"][0],))
+    # Two rates are two comparisons, so the ends that claim a gap are those of a level of 0.975.
+    joint = ev.disparity("recall", by="g", reference="a", ci=0.975).collect()
+    assert odds(found, "difference_low", "ratio_high") == approx(
+        (-joint["difference_high"][1], joint["ratio_high"][1]), abs=1e-4
+    )
+
+
+@pytest.mark.parametrize(
+    ("segments", "ratio"),
+    [
+        ({"a": (8, 0, 2, 10), "b": (4, 0, 6, 10)}, 0.5),
+        ({"a": (0, 8, 10, 2), "b": (0, 4, 10, 6)}, 0.5),
+        ({"a": (8, 5, 2, 5), "b": (4, 4, 6, 6)}, 0.5),
+        ({"a": (8, 0, 2, 0), "b": (4, 0, 6, 0)}, None),
+        ({"a": (0, 8, 0, 2), "b": (0, 4, 0, 6)}, None),
+    ],
+    ids=["fpr is 0", "recall is 0", "recall is lower", "no negatives", "no positives"],
+)
+def test_equalized_odds_needs_both_rates_but_only_one_ratio(engine, segments, ratio):
+    found = counted(engine, **segments).fairness(by="g").collect()
+    assert odds(found, "difference", "ratio") == approx((ratio and 0.4, ratio))
+
+
+def test_the_claims_of_fairness_stop_at_no_gap(engine):
+    found = counted(engine, a=(5, 5, 5, 5), b=(5, 5, 5, 5)).fairness(by="g").collect()
+    assert odds(found, "difference_low", "ratio_high") == (0.0, 1.0)
+
+
+def test_a_few_events_in_one_of_two_segments_keep_newcombes_interval(engine):
+    found = counted(engine, a=(3, 0, 97, 0), b=(0, 0, 1_000, 0)).fairness(by="g").collect()
+    expected = confint_proportions_2indep(3, 100, 0, 1_000, method="newcomb")
+    assert ends(found, "equal_opportunity_difference") == approx(expected)
+
+
+@pytest.mark.parametrize("mirrored", [False, True])
+def test_a_few_events_among_three_segments_take_poissons_bound(engine, mirrored):
+    # The others are so large that their rate of 0 is all but certain.
+    data = {"y": [1] * 4, "p": [1, 0, 0, 0], "g": [*"aabc"], "c": [3, 97, 10**9, 10**9]}
+    data["p"] = [p ^ mirrored for p in data["p"]]
+    found = pcf.binary(data, **LABELLED, count="c", engine=engine).fairness(by="g").collect()
+    z = stats.norm.isf(0.025 / 3)
+    expected = 0.03 * (1 - 1 / 27 - z / (3 * sqrt(3))) ** 3
+    assert found["equal_opportunity_difference_low"].item() == approx(expected, rel=2e-3)
+
+
+def test_fairness_lists_the_classes_in_their_order(engine):
+    data = {"y": [*"abab"], "p": [*"abba"], "g": [1, 1, 2, 2], "h": [1] * 4}
+    ev = pcf.multiclass(data, **LABELLED, labels=["b", "a"], engine=engine)
+    assert ev.fairness(by=["g", "h"]).collect()["label"].to_list() == ["b", "a"]
+
+
+def test_the_high_end_of_a_gap_is_the_loosest_of_all_pairs(engine):
+    random = np.random.default_rng(0)
+    sizes = [*random.integers(200, 400, 20), 5, 4]
+    hits = [
+        *(int(size * rate) for size, rate in zip(sizes, np.linspace(0.4, 0.6, 20), strict=False))
+    ]
+    shares = list(zip([*hits, 3, 2], sizes, strict=True))
+    ev = counted(engine, **{f"s{i}": (hit, 0, n - hit, 0) for i, (hit, n) in enumerate(shares)})
+    loosest = max(
+        confint_proportions_2indep(*one, *other, method="newcomb")[1]
+        for one, other in permutations(shares, 2)
+    )
+    assert ev.fairness(by="g").collect()["equal_opportunity_difference_high"][0] == approx(loosest)
+
+
+def test_equalized_odds_needs_both_of_its_rates(engine):
+    row = (
+        counted(engine, a=(3, 0, 1, 0), b=(1, 0, 3, 0))
+        .fairness(by="g")
+        .collect()
+        .row(0, named=True)
+    )
+    assert row["equal_opportunity_difference"] == 0.5
+    assert [row[f"equalized_odds_difference{end}"] for end in ("", "_low", "_high")] == [None] * 3

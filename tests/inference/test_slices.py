@@ -10,6 +10,7 @@ from statsmodels.stats.multitest import multipletests
 from statsmodels.stats.proportion import proportion_confint
 
 import polconf as pcf
+from polconf.plans.inference.slices import round_edges
 from tests.inference.samples import ends, from_counts, repeated
 
 FEATURES = ["region", "device", "age", "noise"]
@@ -162,3 +163,31 @@ def test_mistakes_are_named(options, message):
 def test_there_is_no_sql_form():
     with pytest.raises(pcf.UsageError, match="no SQL form"):
         pcf.binary(planted(rows=5), truth="y", pred="p").slices("age").sql()
+
+
+@pytest.mark.parametrize(
+    ("ranges", "edge"),
+    [
+        ([(0.0, 10.2), (10.3, 20.0)], 10.0),
+        ([(0.0, 9.7), (9.8, 20.0)], 10.0),
+        ([(9.0, 10.2), (10.3, 20.0)], 10.3),
+    ],
+)
+def test_an_edge_is_rounded_by_up_to_a_twentieth_of_the_narrower_bin(ranges, edge):
+    assert round_edges(ranges, pl.Float64()) == [edge]
+
+
+@pytest.mark.parametrize("dtype", [pl.String, pl.UInt64])
+def test_rare_values_are_no_part_of_the_null_slice(engine, dtype):
+    codes = [1] * 200 + [None] * 50 + [2**63 + 5] * 20
+    data = pl.DataFrame({"y": [1] * 270, "p": [1] * 200 + [0] * 50 + [1] * 20})
+    data = data.with_columns(f=pl.Series(codes, dtype=pl.UInt64).cast(dtype))
+    found = pcf.binary(data, truth="y", pred="p", engine=engine).slices("f").collect()
+    assert found["slice", "n", "value"].rows() == [("f is null", 50, 1.0)]
+
+
+@pytest.mark.parametrize("value", [-1.5, 0.5, 1.5])
+def test_a_constant_feature_sets_rows_apart_by_being_there(engine, value):
+    data = {"y": [1] * 200, "p": [0] * 50 + [1] * 150, "f": [value] * 50 + [None] * 150}
+    found = pcf.binary(data, truth="y", pred="p", engine=engine).slices("f").collect()
+    assert found["slice", "n"].rows() == [("f is not null", 50)]

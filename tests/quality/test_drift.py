@@ -150,3 +150,18 @@ def test_past_the_limit_tied_scores_are_merged_and_distinct_ones_refused(monkeyp
     assert drift(now, before, engine).equals(expected)
     with pytest.raises(pcf.UsageError, match="distinct scores"):
         drift({"s": [0.1, 0.2, 0.3, 0.4]}, before, engine)
+
+
+def test_drift_leaves_out_a_row_that_lacks_a_prediction_or_a_score(engine):
+    now = {"p": [1, 0, 1, None], "s": [0.9, 0.1, None, 0.7]}
+    ev = pcf.binary(now, truth=None, pred="p", score="s", engine=engine)
+    found = ev.drift({"p": [1, 0], "s": [0.9, 0.1]}).collect()
+    assert found.select("n", "pred_ks", "score_ks").row(0) == (2, 0.0, 0.0)
+
+
+def test_the_drift_of_scores_is_weighted(engine):
+    ev = pcf.binary(
+        {"s": [0.1, 0.9], "w": [3.0, 1.0]}, truth=None, score="s", weight="w", engine=engine
+    )
+    found = ev.drift({"s": [0.1, 0.9], "w": [1.0, 1.0]}).collect()
+    assert found["score_ks"].item() == pytest.approx(0.25)

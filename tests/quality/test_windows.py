@@ -112,3 +112,18 @@ def test_empty_hours_are_those_that_rows_would_have_made(zone):
 def test_mistakes(times, arguments, message):
     with pytest.raises(pcf.UsageError, match=message):
         sizes(times, window("t", *arguments))
+
+
+@pytest.mark.parametrize(
+    ("stored", "options", "shown"),
+    [
+        (None, {}, None),
+        (UTC, {}, "UTC"),
+        (None, {"time_zone": "Europe/Berlin", "stored_in_utc": True}, "Europe/Berlin"),
+    ],
+)
+def test_hours_have_a_zone_if_the_times_or_the_window_do(engine, stored, options, shown):
+    data = pl.DataFrame({"y": [1], "t": [datetime(2024, 1, 1, 9, 30, tzinfo=stored)]})
+    ev = pcf.binary(data, truth="y", pred="y", engine=engine)
+    starts = ev.sizes(by=pcf.window("t", "1h", **options)).collect()["t"]
+    assert starts.dtype == pl.Datetime("us", shown)

@@ -1,15 +1,100 @@
-"""Labels, scores and arguments just inside and just outside what is taken."""
-
+from datetime import date
 from decimal import Decimal
-from math import inf, nan
+from math import nan
 
 import polars as pl
 import pytest
 
 import polconf as pcf
 
+SCORED = {"truth": "y", "score": "s"}
 LABELLED = {"truth": "y", "pred": "p"}
 COUNTS = ["tp", "fp", "fn", "tn"]
+
+
+@pytest.mark.parametrize(
+    ("method", "arguments"),
+    [
+        ("curve", ()),
+        ("at_thresholds", ([0.5],)),
+        ("best_threshold", ("f1",)),
+        ("gains", ()),
+        ("calibration", ()),
+    ],
+)
+def test_every_table_of_scores_checks_the_labels(engine, method, arguments):
+    ev = pcf.binary({"y": [0, 1, 2], "s": [0.1, 0.2, 0.3]}, **SCORED, engine=engine)
+    with pytest.raises(pcf.DataError, match="0, 1, 2"):
+        getattr(ev, method)(*arguments).collect()
+
+
+# tp 7, fp 3, fn 2, tn 11: no two formulas give the same number by accident.
+CELLS = {"y": [1] * 7 + [0] * 3 + [1] * 2 + [0] * 11, "p": [1] * 10 + [0] * 13}
+
+
+@pytest.mark.parametrize(
+    ("no", "yes", "dtype", "positive"),
+    [
+        (False, True, pl.Boolean, None),
+        (True, False, pl.Boolean, False),
+        (-1, 1, pl.Int8, None),
+        (0.0, 1.0, pl.Float64, None),
+        (1, 0, pl.Int32, 0),
+        (2, 1, pl.Int64, 1),
+        ("good", "bad", pl.String, "bad"),
+        ("good", "bad", pl.Categorical, "bad"),
+        ("good", "bad", pl.Enum(["good", "bad"]), "bad"),
+        (date(2020, 1, 1), date(2021, 1, 1), pl.Date, date(2021, 1, 1)),
+    ],
+    ids=str,
+)
+def test_label_types(run, no, yes, dtype, positive):
+    data = pl.DataFrame(
+        {name: pl.Series([[no, yes][i] for i in CELLS[name]], dtype=dtype) for name in CELLS}
+    )
+    ev = run.binary(data, **LABELLED, positive=positive)
+    assert ev.metrics(["tp", "fp", "fn", "tn"]).rows() == [(23, 0, 7, 3, 2, 11)]
+    assert ev.matrix().rows() == [(no, 11, 3), (yes, 2, 7)]
+
+
+def test_boolean_truth_beside_integer_predictions(run):
+    ev = run.binary({"y": [True, False, None], "p": [1, 1, 0]}, **LABELLED)
+    assert ev.metrics("precision").rows() == [(2, 1, 0.5)]
+
+
+def test_nan_labels_are_missing(run):
+    ev = run.binary({"y": [1.0, nan, 0.0, 1.0], "p": [1.0, 1.0, 1.0, nan]}, **LABELLED)
+    assert ev.metrics("precision").rows() == [(2, 2, 0.5)]
+
+
+def test_a_label_outside_labels_is_a_fault(run):
+    ev = run.multiclass({"y": [*"abz"], "p": [*"abb"]}, **LABELLED, labels=[*"ab"])
+    run.assert_invalid(ev.metrics, "accuracy", "'z', which labels= does not name")
+
+
+def test_labels_that_differ_by_case_or_spaces_are_a_fault(run):
+    data = {"y": ["cat", "dog"], "p": ["Cat ", "dog"]}
+    ev = run.multiclass(data, **LABELLED)
+    run.assert_invalid(ev.metrics, "accuracy", "'Cat ', 'cat' differ only by case")
+    run.assert_invalid(ev.confusion, "count", "differ only by case")
+    named = run.multiclass(data, **LABELLED, labels=["cat", "Cat ", "dog"])
+    assert named.metrics("accuracy")["accuracy"].item() == 0.5
+
+
+def test_fractions_are_no_predictions(run):
+    ev = run.multiclass({"y": [0, 1], "p": [0.25, 1.0]}, **LABELLED)
+    run.assert_invalid(ev.metrics, "accuracy", "0.25.*scores=")
+
+
+def test_unlabelled_rows_are_not_counted(run):
+    result = run.binary({"y": [1, 0, None], "p": [1, 1, 1]}, **LABELLED).metrics("precision")
+    assert result.rows() == [(2, 1, 0.5)]
+
+
+@pytest.mark.parametrize(("labels", "shown"), [([1, 2], "1, 2"), (range(10), "0, 1, 2, 3")])
+def test_other_labels_are_not_taken_for_zero_and_one(run, labels, shown):
+    ev = run.binary({"y": [*labels], "p": [*labels]}, **LABELLED)
+    run.assert_invalid(lambda: ev.metrics("recall"), "recall", f"{shown}.*positive=")
 
 
 def test_a_named_positive_may_be_any_64_bit_integer(engine):
@@ -28,13 +113,6 @@ def test_a_positive_that_no_integer_column_holds_is_refused(positive):
 def test_a_stray_number_is_found_in_either_column(engine, truth, pred):
     with pytest.raises(pcf.DataError, match="not 0 and 1"):
         pcf.binary({"y": truth, "p": pred}, **LABELLED, engine=engine).metrics().collect()
-
-
-def test_a_class_with_no_score_is_a_fault(engine):
-    data = {"y": ["c"], "a": [0.5], "b": [0.5]}
-    ev = pcf.multiclass(data, truth="y", scores={"a": "a", "b": "b"}, engine=engine)
-    with pytest.raises(pcf.DataError, match="'c', which scores= does not name"):
-        ev.metrics("accuracy").collect()
 
 
 def test_labels_may_name_one_class_or_two_that_differ_by_case(engine):
@@ -109,93 +187,6 @@ def test_labels_need_an_order(labels):
         pcf.multiclass({"y": ["a"], "p": ["b"]}, **LABELLED, labels=labels)
 
 
-def brier(scores, engine):
-    columns = {f"c{index}": [score] for index, score in enumerate(scores)}
-    names = {name: name for name in columns}
-    ev = pcf.multiclass(columns | {"y": ["c0"]}, truth="y", scores=names, engine=engine)
-    return ev.metrics("brier").collect()["brier"].item()
-
-
-@pytest.mark.parametrize(
-    ("scores", "expected"),
-    [((1.0, 0.0), 0.0), ((0.5, 0.51), 0.5101), ((0.33, 0.33, 0.33), 0.6667)],
-)
-def test_probabilities_may_have_been_rounded_to_two_decimals(engine, scores, expected):
-    assert brier(scores, engine) == pytest.approx(expected)
-
-
-@pytest.mark.parametrize(
-    "scores", [(0.5, 0.52), (0.5, 0.48), (1.005, 0.0), (0.6, 0.5, -0.1), (0.028,) * 40]
-)
-def test_scores_that_are_nearly_probabilities_are_refused(engine, scores):
-    with pytest.raises(pcf.DataError, match="needs probabilities"):
-        brier(scores, engine)
-
-
-@pytest.mark.parametrize(("truth", "pred"), [([0, 1], [1]), ([1], [0, 1])])
-def test_one_long_list_of_zeros_and_ones_looks_like_indicators(engine, truth, pred):
-    ev = pcf.multilabel({"y": [truth], "p": [pred]}, **LABELLED, engine=engine)
-    with pytest.raises(pcf.DataError, match="indicator vectors"):
-        ev.metrics().collect()
-
-
-@pytest.mark.parametrize(("truth", "pred"), [([0], [1]), ([0, 2], [0])])
-def test_other_lists_of_small_integers_are_labels(engine, truth, pred):
-    ev = pcf.multilabel({"y": [truth], "p": [pred]}, **LABELLED, engine=engine)
-    assert ev.metrics("subset_accuracy").collect().row(0) == (1, 0, 0.0)
-
-
-def test_a_nan_weight_is_missing_and_no_fault(engine):
-    data = pl.DataFrame({"y": [1, 1], "p": [1, 0], "w": [2.0, nan]})
-    ev = pcf.binary(data, **LABELLED, weight="w", engine=engine)
-    assert ev.metrics("recall").collect().row(0) == (1, 1, 1.0)
-
-
-def test_a_count_past_64_bits_is_a_fault(engine):
-    ev = pcf.binary({"y": [1], "p": [1], "c": [2.0**63]}, **LABELLED, count="c", engine=engine)
-    with pytest.raises(pcf.DataError, match="count column holds"):
-        ev.metrics().collect()
-
-
-@pytest.mark.parametrize("edges", [[], [1, 1], [2, 1], [1, inf], ["1"], range(1_001)])
-def test_edges_of_bins_are_finite_and_rising(edges):
-    with pytest.raises(pcf.UsageError, match="rising order"):
-        pcf.bins("age", edges)
-
-
-def test_a_fault_is_raised_though_there_is_no_mistake_to_list(engine):
-    ev = pcf.binary({"y": [1, 0], "w": [1.0, -1.0]}, truth="y", pred="y", weight="w", engine=engine)
-    with pytest.raises(pcf.DataError, match="weight column"):
-        ev.top_confusions().collect()
-
-
-def test_a_row_that_lacks_a_score_need_not_hold_probabilities(run):
-    data = {"y": ["a", "a"], "a": [1.0, 7.0], "b": [0.0, None]}
-    found = run.multiclass(data, truth="y", scores={"a": "a", "b": "b"}).metrics("brier")
-    assert found.row(0) == (1, 1, 0.0)
-
-
-def test_the_labels_of_a_half_missing_row_are_no_classes(engine):
-    data = {"y": [["a"], ["b"], None], "p": [["a"], None, ["c"]]}
-    found = pcf.multilabel(data, truth="y", pred="p", engine=engine).per_class("tp").collect()
-    assert found.rows() == [("a", 1, 1)]
-
-
 def test_an_error_says_that_there_are_more_labels(engine):
     with pytest.raises(pcf.DataError, match=r"10, 11, \.\.\., not 0 and 1"):
         pcf.binary({"y": range(20)}, truth="y", pred="y", engine=engine).metrics().collect()
-
-
-def test_a_count_past_the_precision_of_doubles_stays_exact(engine):
-    ev = pcf.binary({"y": [1], "c": [2**53 + 1]}, truth="y", pred="y", count="c", engine=engine)
-    assert ev.sizes().collect()["n"][0] == 2**53 + 1
-
-
-def test_input_at_a_limit_is_taken():
-    ev = pcf.binary({"y": [1], "s": [0.5]}, truth="y", score="s")
-    assert ev.at_thresholds(range(10_001), "tp").collect()["tp"].sum() == 1
-    assert ev.sizes(by=pcf.bins("s", range(1_000))).collect()["s"][0] == "[0, 1)"
-    for level in (0.5, 0.999999):
-        assert ev.metrics("recall", ci=level).collect()["recall_high"][0] == 1.0
-    square = pcf.multiclass({"y": [0]}, truth="y", pred="y", labels=range(2_000)).matrix()
-    assert square.collect().shape == (2_000, 2_001)

@@ -15,6 +15,7 @@ from tests.inference.samples import (
     SCORES,
     Z,
     classes,
+    counted,
     delong_interval,
     ends,
     from_counts,
@@ -23,6 +24,7 @@ from tests.inference.samples import (
 )
 
 CLOSED = ["accuracy", "precision", "fpr", "roc_auc", "gini"]
+LABELLED = {"truth": "y", "pred": "p"}
 
 
 def wilson(hits, size, alpha=0.05):
@@ -190,3 +192,74 @@ def test_the_joint_critical_value_matches_scipy():
 def test_mistakes_are_named(options, message):
     with pytest.raises(pcf.UsageError, match=message):
         pcf.binary(sample(), truth="y", score="s").metrics(**options)
+
+
+def test_two_rows_of_a_class_are_enough_for_delong(engine):
+    data = {"y": [1, 0, 1, 0, 0], "s": [0.9, 0.8, 0.7, 0.2, 0.1]}
+    found = pcf.binary(data, truth="y", score="s", engine=engine).metrics("roc_auc", ci=0.95)
+    assert ends(found.collect(), "roc_auc") == approx(delong_interval(data["y"], data["s"]))
+
+
+@pytest.mark.parametrize("task", [pcf.binary, pcf.multiclass])
+def test_counts_of_weighted_rows_equal_repeats(engine, task):
+    data = pl.DataFrame(
+        {"y": [1, 1, 0, 0], "p": [1, 0, 0, 1], "w": [1.0, 9.0, 2.0, 3.0], "c": [20, 2, 7, 3]}
+    )
+    repeats = repeated(data)
+    options = LABELLED | {"weight": "w", "engine": engine}
+    assert_frame_equal(
+        task(data, count="c", **options).metrics("accuracy", ci=0.95).collect(),
+        task(repeats, **options).metrics("accuracy", ci=0.95).collect(),
+    )
+
+
+def test_weights_shrink_the_size_of_a_multiclass_accuracy(engine):
+    # Half the mass is right: 20 rows of weight 1 against 2 of weight 10. Kish's size is 1600 / 220.
+    data = {"y": [0] * 22, "p": [0] * 20 + [1] * 2, "w": [1.0] * 20 + [10.0] * 2}
+    found = pcf.multiclass(data, **LABELLED, weight="w", engine=engine).metrics("accuracy", ci=0.95)
+    size = 1600 / 220
+    expected = proportion_confint(size / 2, size, method="wilson")
+    assert ends(found.collect(), "accuracy") == approx(expected)
+
+
+def test_rows_with_no_score_do_not_change_a_weighted_auc_interval(engine):
+    data = pl.DataFrame({"y": [1, 0] * 4, "s": [0.9, 0.8, 0.7, 0.2, 0.3, 0.1, None, None]})
+    data = data.with_columns(w=pl.Series([1.0, 2, 3, 1, 2, 3, 5, 5]))
+    whole, scored = (
+        pcf.binary(rows, truth="y", score="s", weight="w", engine=engine).metrics("roc_auc", ci=0.9)
+        for rows in (data, data.drop_nulls())
+    )
+    assert ends(whole.collect(), "roc_auc") == approx(ends(scored.collect(), "roc_auc"))
+
+
+def test_a_level_of_one_is_refused():
+    with pytest.raises(pcf.UsageError, match="ci is a level"):
+        counted("polars", a=(1, 1, 1, 1)).metrics(ci=1.0)
+
+
+def test_heavy_mistakes_shrink_a_multiclass_accuracy_as_they_do_a_binary_one(engine):
+    data = {"y": [0] * 202, "p": [0] * 200 + [1] * 2, "w": [1.0] * 200 + [10.0] * 2}
+    several, two = (
+        task(data, **LABELLED, weight="w", engine=engine).metrics("accuracy", ci=0.95).collect()
+        for task in (pcf.multiclass, pcf.binary)
+    )
+    assert_frame_equal(several, two)
+
+
+def test_one_positive_gets_a_score_interval(engine):
+    data = {"y": [1, 0, 0, 0, 0], "s": [0.5, 0.1, 0.2, 0.3, 0.9]}
+    found = pcf.binary(data, truth="y", score="s", engine=engine).metrics("roc_auc", ci=0.95)
+    assert ends(found.collect(), "roc_auc") == approx(proportion_confint(0.75, 1, method="wilson"))
+
+
+def test_weighted_rows_that_all_hit_have_the_size_of_kish(engine):
+    ev = pcf.binary({"y": [1, 1], "w": [1.0, 3.0]}, truth="y", pred="y", weight="w", engine=engine)
+    found = ev.metrics("recall", ci=0.95).collect()
+    assert ends(found, "recall") == approx(proportion_confint(1.6, 1.6, method="wilson"))
+
+
+@pytest.mark.parametrize("formula", ["tp / (tp + fp + fp)", "(tp + fn) / (tp + fn)"])
+def test_only_a_share_of_rows_gets_wilsons_interval(formula):
+    pcf.rate("odd_share", formula)
+    with pytest.raises(pcf.UsageError, match="bootstrap for 'odd_share'"):
+        counted("polars", a=(1, 1, 1, 1)).metrics("odd_share", ci=0.95).sql()
