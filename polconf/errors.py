@@ -117,3 +117,11 @@ def method(name: str) -> str:
     return (
         f"`polconf {name.replace('_', '-')}`" if f"{name}()" in COMMAND_LINE.get() else f"{name}()"
     )
+
+
+def no_room(folder: str | None, reason: str | None) -> SourceError:
+    """The error for a sort that cannot spill."""
+    return SourceError(
+        f"The rows to be sorted cannot be written to the temporary folder {folder!r} ({reason}). "
+        f"Make room there, set TMPDIR to another folder, or give a larger {option('memory_limit')}."
+    )

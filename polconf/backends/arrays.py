@@ -6,6 +6,7 @@ Aggregates run along the last axis, so each row of a column is one resample of t
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -36,6 +37,7 @@ _FUNCTIONS: dict[str, Callable[..., Array]] = {
     "sqrt": np.sqrt,
     "ln": lambda x: np.log(np.where(x > 0, x, np.nan)),
     "clip": np.clip,
+    "greatest": lambda *values: reduce(np.fmax, values),
     "running": lambda x: np.cumsum(x, axis=-1),
 }
 

@@ -7,17 +7,24 @@ from collections.abc import Callable, Sequence
 import polars as pl
 
 from polconf.backends.polars.frames import to_frame
-from polconf.backends.polars.scored import TooLarge
 from polconf.engines.base import Engine, columns_read, failure, is_small, read, source_of
 from polconf.engines.cardinality import look_ahead, watched
 from polconf.engines.memory import fits
 from polconf.engines.on_duckdb import DuckDBEngine
-from polconf.ir.steps import Scan, Step
+from polconf.ir.steps import Scan, Scored, Step
 from polconf.sources.base import POLARS_ERRORS
 from polconf.sources.memory import LazySource
 
 # How Polars says that a group has over 2^32 rows, which its usual build cannot count.
 _COUNT_OVERFLOW = ("maximum length reached", "`u128` to `u32`")
+# Sorted rows past so many bytes go to disk, where they cost little time.
+_SORTED_IN_MEMORY = 300_000_000
+# At the peak of a query that works on a row for each score, such as a curve.
+_BYTES_PER_SCORE = 200
+
+
+class _TooLarge(Exception):
+    """A row for each score would not fit in the memory that the query may take."""
 
 
 class PolarsEngine(Engine):
@@ -34,8 +41,8 @@ class PolarsEngine(Engine):
             look_ahead(step)
             plan = self._plan(step, _watched_unless_seen)
             return plan.collect(engine="in-memory" if is_small(step) else "streaming")
-        except TooLarge:
-            pass  # Polars can limit a sort's memory only for the whole process, at start-up.
+        except _TooLarge:
+            pass  # Polars can limit its windows and joins only for the whole process, at start-up.
         except POLARS_ERRORS as error:
             if not any(sign in str(error) for sign in _COUNT_OVERFLOW):
                 raise failure(step, "Polars", error) from None
@@ -43,7 +50,18 @@ class PolarsEngine(Engine):
 
     def _plan(self, step: Step, reader: Callable[[Scan], pl.LazyFrame]) -> pl.LazyFrame:
         streamed = not all(source.resident for source in columns_read(step))
-        return to_frame(step, reader, lambda size: fits(size, self.memory_limit), wide=streamed)
+        return to_frame(step, reader, self._sort, wide=streamed)
+
+    def _sort(self, rows: pl.LazyFrame, step: Scored) -> pl.LazyFrame:
+        # NumPy is slow to import, and counts do without it.
+        from polconf.backends.polars import scored
+
+        def check(scores: int) -> None:
+            if not fits(scores * _BYTES_PER_SCORE, self.memory_limit):
+                raise _TooLarge
+
+        room = _SORTED_IN_MEMORY if self.memory_limit is None else self.memory_limit / 3
+        return scored.run(rows, step, room, check)
 
 
 def _watched_unless_seen(scan: Scan) -> pl.LazyFrame:

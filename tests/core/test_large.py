@@ -13,7 +13,7 @@ from polars.testing import assert_frame_equal
 from sklearn import metrics as sk
 
 import polconf as pcf
-from polconf.backends.polars import runs, scored, sorting
+from polconf.backends.polars import runs, sorting
 from polconf.backends.polars.order import in_order
 from polconf.engines import on_duckdb, on_polars
 from polconf.sources import base
@@ -32,14 +32,12 @@ SHAPES = {
 @pytest.fixture
 def all_is_large(monkeypatch):
     monkeypatch.setattr(base, "FEW_ROWS", -1)
-    monkeypatch.setattr(scored, "_FEW_ROWS", -1)
-    monkeypatch.setattr(scored, "_BATCH_ROWS", 7)
-    monkeypatch.setattr(runs, "_TASK_ROWS", 5)
+    monkeypatch.setattr(runs, "BATCH_ROWS", 7)
 
 
-@pytest.mark.parametrize("short", [0, 31])
-def test_generated_tables(all_is_large, monkeypatch, short):
-    monkeypatch.setattr(runs, "_SHORT", short)
+@pytest.mark.parametrize("stride", [1, 3])
+def test_generated_tables(all_is_large, monkeypatch, stride):
+    monkeypatch.setattr(sorting, "STRIDE", stride)
     assert list(stress.disagreements(range(40), ["polars"])) == []
 
 
@@ -47,11 +45,9 @@ def test_generated_tables_in_the_sorts_that_duckdb_fits(all_is_large):
     assert list(stress.disagreements(range(12), ["duckdb"])) == []
 
 
-@pytest.mark.parametrize("numpy_is_faster", [False, True])
 @pytest.mark.parametrize("shape", SHAPES)
 @pytest.mark.parametrize("weight", [None, "w"])
-def test_long_runs(monkeypatch, numpy_is_faster, shape, weight):
-    monkeypatch.setattr(sorting, "_numpy_is_faster", lambda: numpy_is_faster)
+def test_bands_give_what_one_sort_gives(monkeypatch, shape, weight):
     random, rows = np.random.default_rng(0), 30_000
     y = random.random(rows) < 0.4
     frame = pl.DataFrame(
@@ -65,7 +61,8 @@ def test_long_runs(monkeypatch, numpy_is_faster, shape, weight):
     ev = pcf.binary(frame, truth="y", score="s", weight=weight)
     queries = (ev.metrics(NAMES, by="g"), ev.curve(by="g"), ev.curve(), ev.gains(by="g"))
     as_few = [query.collect() for query in queries]
-    monkeypatch.setattr(scored, "_FEW_ROWS", 0)
+    monkeypatch.setattr(runs, "BATCH_ROWS", 2_000)
+    monkeypatch.setattr(sorting, "STRIDE", 16)
     for query, rows in zip(queries, as_few, strict=True):
         assert_frame_equal(query.collect(), rows, rel_tol=1e-9, abs_tol=1e-9)
     expected = sk.roc_auc_score(y, frame["s"].rank(), sample_weight=weight and frame[weight])
@@ -151,7 +148,8 @@ def test_past_the_memory_limit(engine, spill_folder, monkeypatch, weight, shape)
         folders.extend(path.stat().st_mode & 0o777 for path in spill_folder.iterdir())
         return False
 
-    monkeypatch.setattr(scored, "_FEW_ROWS", 0)
+    monkeypatch.setattr(runs, "BATCH_ROWS", 500)
+    monkeypatch.setattr(on_polars, "_SORTED_IN_MEMORY", 0)
     monkeypatch.setattr(base, "FEW_ROWS", 0)
     for module in (on_polars, on_duckdb):
         monkeypatch.setattr(module, "fits", nothing_fits)

@@ -8,7 +8,6 @@ from functools import cache, lru_cache
 
 import polars as pl
 
-from polconf.backends.polars import scored
 from polconf.backends.polars.expressions import lower
 from polconf.ir import steps
 from polconf.ir.steps import Step
@@ -18,11 +17,11 @@ from polconf.ir.terms import Term, any_of, col, total
 def to_frame(
     root: Step,
     read: Callable[[steps.Scan], pl.LazyFrame],
-    fits: scored.Fits,
+    sort: Callable[[pl.LazyFrame, steps.Scored], pl.LazyFrame],
     *,
     wide: bool,
 ) -> pl.LazyFrame:
-    """Steps that sort run at once. For `wide`, see `lower`."""
+    """`sort` runs a step over sorted scores, at once. For `wide`, see `lower`."""
     uses = Counter(source for step in root.walk() for source in step.inputs)
 
     def exprs(columns: Mapping[str, Term]) -> list[pl.Expr]:
@@ -70,12 +69,8 @@ def to_frame(
             case steps.Union():
                 parts = [frame(part).select(step.names) for part in step.parts]
                 return pl.concat(parts, how="vertical_relaxed")
-            case steps.Rank():
-                return scored.rank(frame(step.input), step, fits)
-            case steps.Placements():
-                return scored.place(frame(step.input), step, fits)
-            case steps.Sweep():
-                return scored.sweep(frame(step.input), step, fits)
+            case steps.Scored():
+                return sort(frame(step.input), step)
         raise TypeError(step)
 
     return frame(root)

@@ -1,167 +1,170 @@
-"""The scores of one class in NumPy arrays, where each segment has a sorted run.
+"""Sorts any number of rows in bounded memory.
 
-A query that ranks many rows keeps them here: fresh memory is most of the cost of such work in
-Polars, and these arrays are filled and sorted in place.
+Each batch becomes a sorted run, in memory or in a temporary file. All runs are then cut at the same
+scores into bands, and each band is sorted and worked on alone, knowing only the mass around it.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Executor
-from functools import cached_property
-from itertools import starmap
-from typing import Any, Literal
+import tempfile
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, closing
+from itertools import chain, islice
+from threading import Lock
+from typing import Any, TypeVar
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
+from polconf import progress
 from polconf.backends.polars import sorting
+from polconf.backends.polars.sorting import KEYS, Array, Rows, joined, sort_rows
+from polconf.errors import no_room
 
-Array = NDArray[Any]
+T = TypeVar("T")
 
-_TASK_ROWS = 200_000
-# A run up to this length does not repay a call of its own.
-_SHORT = 31
-# From here, Polars' search of sorted values repays the cost of the call.
-_LONG_SEARCH = 5_000
+BATCH_ROWS = 2**18
+_THREADS, _WORKING_BYTES_PER_ROW = min(pl.thread_pool_size(), 8), 48
+ALONE = np.zeros((2, 2))
+"""The mass of each class above a band and below it, where the band holds whole segments."""
 
 
-class Runs:
-    def __init__(self, pieces: Sequence[pl.DataFrame], segments: int, threads: Executor) -> None:
-        """A piece has at most a row for each `segment`, with lists of doubles. Call `sort` next."""
-        self._threads = threads
-        ids = [piece["segment"].to_numpy() for piece in pieces]
-        lengths = [piece["score"].list.len().to_numpy().astype(np.int64) for piece in pieces]
-        self.sizes = np.zeros(segments, np.int64)
-        offsets = []
-        for own, length in zip(ids, lengths, strict=True):
-            offsets.append(self.sizes[own])
-            self.sizes[own] += length
-        self.bounds = np.concatenate([[0], self.sizes.cumsum()])
-        columns = {name: np.empty(self.bounds[-1]) for name in pieces[0].drop("segment").columns}
+def in_parallel(work: Callable[[Any], T], items: Iterable[Any]) -> Generator[T]:
+    """Like a pool's `map`, but it takes an item only when a thread is about to be free."""
+    with ThreadPoolExecutor(_THREADS) as pool:
+        pending: deque[Future[T]] = deque()
+        for item in items:
+            pending.append(pool.submit(work, item))
+            if len(pending) > _THREADS:
+                yield pending.popleft().result()
+        yield from (task.result() for task in pending)
 
-        def copy(piece: pl.DataFrame, own: Array, length: Array, offset: Array) -> None:
-            shifts = self.bounds[own] + offset - (length.cumsum() - length)
-            places = (
-                slice(shifts[0], shifts[0] + length[0])
-                if piece.height == 1
-                else shifts.repeat(length) + np.arange(length.sum())
-            )
-            for name, values in columns.items():
-                values[places] = piece[name].explode(empty_as_null=False).to_numpy()
 
-        list(threads.map(copy, pieces, ids, lengths, offsets))
-        self.columns = columns
+def _batches(parts: Iterable[Rows], room: float) -> Iterator[list[Rows]]:
+    """They start small enough for the cache and grow, since each band takes a piece of each."""
+    held, height, done = [], 0, 0
+    for part, at in ((p, at) for p in parts for at in range(0, len(p["score"]), BATCH_ROWS)):
+        held.append({name: values[at : at + BATCH_ROWS] for name, values in part.items()})
+        height += len(held[-1]["score"])
+        if height >= max(BATCH_ROWS, min(done / 64, room / _THREADS / _WORKING_BYTES_PER_ROW)):
+            yield held
+            held, height, done = [], 0, done + height
+    if height:
+        yield held
 
-    def sort(self, by: str) -> None:
-        """Takes a column for the `scores`, and puts each run in its order."""
-        self.scores = self.columns.pop(by)
-        self._each(self._sort, self.sizes > _SHORT)
-        for _, places in self._short_runs():
-            if not self.columns:
-                self.scores[places] = np.sort(self.scores[places])
-                continue
-            order = places[:, :1] + self.scores[places].argsort()
-            for values in (self.scores, *self.columns.values()):
-                values[places] = values[order]
-        vars(self).pop("_reached", None)
 
-    def _each(self, work: Callable[[int, int, int], None], chosen: Array) -> None:
-        """Calls `work(segment, start, end)` for each chosen run, on all cores."""
-        segments = np.flatnonzero(chosen)
-        runs = np.c_[segments, self.bounds[segments], self.bounds[segments + 1]]
-        tasks = np.split(runs, np.flatnonzero(np.diff(runs[:, 1] // _TASK_ROWS)) + 1)
-        list(self._threads.map(lambda task: list(starmap(work, task.tolist())), tasks))
+def _to_run(batch: list[Rows]) -> tuple[Rows, Rows]:
+    """The sorted rows and a sample of their keys. Long ties are summed: no cut can split one."""
 
-    def _sort(self, _: int, start: int, end: int) -> None:
-        if not self.columns:
-            sorting.sort(self.scores[start:end])
-            return
-        order = sorting.sort_with_order(self.scores[start:end])
-        for values in self.columns.values():
-            values[start:end] = values[start:end].take(order)
+    def sample() -> Rows:
+        return {key: rows[key][:: sorting.STRIDE].copy() for key in rows.keys() & KEYS}
 
-    def _short_runs(self) -> Iterator[tuple[Array, Array]]:
-        """All runs of one length at once: their segments, and their places as rows of a table."""
-        for size in np.flatnonzero(np.bincount(self.sizes[self.sizes <= _SHORT])):
-            segments = np.flatnonzero(self.sizes == size)[:, None]
-            yield segments, self.bounds[segments] + np.arange(size)
+    rows = sort_rows(joined(batch))
+    if not sorting.starts_of(sample()).all():
+        rows = sorting.sum_ties(rows)
+    return rows, sample()
 
-    @cached_property
-    def _reached(self) -> Array:
-        """For weights: each run's mass before each row and, in one more place, its total."""
-        masses, reached = self.columns["mass"], np.zeros(len(self.scores) + len(self.sizes))
 
-        def add_up(segment: int, start: int, end: int) -> None:
-            masses[start:end].cumsum(out=reached[start + segment + 1 : end + segment + 1])
+class _Stored:
+    """A column in the temporary file, which is sliced as an array is."""
 
-        self._each(add_up, self.sizes > _SHORT)
-        for segments, places in self._short_runs():
-            reached[places + segments + 1] = masses[places].cumsum(axis=1)
-        return reached
+    def __init__(self, values: Array, file: Any, lock: Lock) -> None:
+        self._file, self._lock, self._dtype, self._size = file, lock, values.dtype, len(values)
+        self._start, left = file.tell(), values.view(np.uint8)
+        while len(left):
+            left = left[file.write(left) :]
 
-    @cached_property
-    def segments(self) -> Array:
-        """The segment of each row."""
-        return np.arange(len(self.sizes), dtype=np.uint32).repeat(self.sizes)
+    def __getitem__(self, part: slice) -> Array:
+        start, end, _ = part.indices(self._size)
+        values = np.empty(end - start, self._dtype)
+        with self._lock:
+            self._file.seek(self._start + start * values.itemsize)
+            self._file.readinto(values)
+        return values
 
-    def search(self, other: Runs, side: Literal["left", "right"]) -> Array:
-        """For each row, its place among all the other's scores."""
-        places = np.empty(len(self.scores), np.int64)
 
-        def look_up(segment: int, start: int, end: int) -> None:
-            first = other.bounds[segment]
-            run, scores = other.scores[first : other.bounds[segment + 1]], self.scores[start:end]
-            if end - start < _LONG_SEARCH:
-                found = run.searchsorted(scores, side)
-            else:
-                found = pl.Series(run).search_sorted(pl.Series(scores), side).to_numpy()
-            np.add(found, first, out=places[start:end])
+def _cuts(sample: Rows, every: int) -> dict[int, Array]:
+    """Each segment that starts a band, with the scores at which it goes on in further bands."""
+    picked = {key: values[::every] for key, values in sort_rows(sample).items()}
+    score, cuts = picked["score"], {}
+    for segment in np.unique(segments := picked.get("segment", 0 * score)).tolist():
+        cuts[segment] = score[segments == segment][1:]
+        if len(cuts[segment]):
+            cuts[segment + 1] = score[:0]
+    return cuts
 
-        short = (self.sizes <= _SHORT) & (other.sizes <= _SHORT)
-        self._each(look_up, ~short & (self.sizes > 0))
-        if short.any():
-            rows = np.flatnonzero(short.repeat(self.sizes))
-            segments = self.segments[rows]
-            ends = other.bounds[segments], other.bounds[segments + 1]
-            places[rows] = _bisect(other.scores, self.scores[rows], *ends, side)
-        return places
 
-    def _per_row(self, values: Array) -> Array:
-        return values if len(values) == 1 else values.repeat(self.sizes)
-
-    def places_in(self, other: Runs) -> Iterator[Array]:
-        """For each row, the mass of the other's run before its score, then that with its ties."""
-        if other is self and not (self.scores[1:] == self.scores[:-1]).any():
-            before = np.arange(len(self.scores))
-            yield self._mass(self, before)
-            yield self._mass(self, before + 1)
-            return
-        before = self.search(other, "left")
-        yield (mass := self._mass(other, before))
-        tied = len(other.scores) and (other.scores.take(before, mode="clip") == self.scores).any()
-        yield self._mass(other, self.search(other, "right")) if tied else mass
-
-    def _mass(self, other: Runs, places: Array) -> Array:
-        if "mass" not in other.columns:
-            rows: Array = np.subtract(places, self._per_row(other.bounds[:-1]), dtype=np.float64)
-            return rows
-        return other._reached.take(places + self.segments)
-
-    def totals_of(self, other: Runs) -> Array:
-        """For each row, the whole mass of the other's run."""
-        ends = other.bounds[1:] + np.arange(len(self.sizes))
-        totals = (
-            other.sizes.astype(np.float64) if "mass" not in other.columns else other._reached[ends]
+def _cut(run: dict[str, Any], cuts: dict[int, Array]) -> Array:
+    """For each band: how many of the run's rows it has, and their mass of each class."""
+    score, firsts, starts = run["score"][:], np.array([*cuts], np.int32), []
+    edges = run["segment"][:].searchsorted(firsts) if "segment" in run else [0, len(score)]
+    for scores, start, end in zip(cuts.values(), edges, [*edges[1:], len(score)], strict=False):
+        starts += (
+            [start, *start + score[start:end].searchsorted(scores)] if len(scores) else [start]
         )
-        return totals.repeat(self.sizes)
+    sizes = np.diff([*starts, len(score)])
+    found, filled = np.zeros((3, len(sizes))), np.compress(sizes, starts)
+    found[0], found[1, sizes > 0] = sizes, np.add.reduceat(run["pos"][:], filled)
+    found[2, sizes > 0] = (
+        np.add.reduceat(run["neg"][:], filled) if "neg" in run else (found[0] - found[1])[sizes > 0]
+    )
+    return found.T
 
 
-def _bisect(scores: Array, wanted: Array, low: Array, high: Array, side: str) -> Array:
-    """A binary search for each wanted score between its own bounds, all in step."""
-    passes = np.less if side == "left" else np.less_equal
-    for power in reversed(range(int((high - low).max(initial=0)).bit_length())):
-        probe = low + (2**power - 1)
-        low += ((probe < high) & passes(scores.take(probe, mode="clip"), wanted)) * 2**power
-    return low
+def in_bands(
+    parts: Iterable[Rows],
+    work: Callable[[Rows, Array], T],
+    room: float,
+    check: Callable[[int], None] | None = None,
+) -> list[T]:
+    """Gives `work` each band's sorted rows and the mass around them.
+
+    Runs past `room` bytes go to disk. `check` is told how many rows the runs have so far.
+    """
+    batches = _batches(parts, room)
+    if len(head := [*islice(batches, 2)]) < 2:
+        return [work(sort_rows(joined(batch)), ALONE) for batch in head]
+    runs, samples, height, lock, file = list[dict[str, Any]](), [], 0, Lock(), None
+    with ExitStack() as stack:
+        for rows, sample in stack.enter_context(
+            closing(in_parallel(_to_run, chain(head, batches)))
+        ):
+            height += len(rows["score"])
+            if check:
+                check(height)
+            samples.append(sample)
+            if (room := room - sum(values.nbytes for values in rows.values())) >= 0:
+                runs.append(rows)
+                continue
+            try:
+                # It has no name, so nobody else can open it, and it goes however the process ends.
+                file = file or stack.enter_context(tempfile.TemporaryFile(buffering=0))
+                runs.append({name: _Stored(values, file, lock) for name, values in rows.items()})
+            except OSError as error:
+                raise no_room(tempfile.tempdir, error.strerror) from None
+
+        cuts = _cuts(joined(samples), max(BATCH_ROWS // sorting.STRIDE, 4 * len(runs)))
+        pieces = np.array([*in_parallel(lambda run: _cut(run, cuts), runs)])
+        sizes, masses = pieces[:, :, 0].astype(int), pieces[:, :, 1:].sum(axis=0)
+        ends = sizes.cumsum(axis=1)
+        owners = np.repeat([*cuts], [1 + len(scores) for scores in cuts.values()])
+
+        def band(index: int) -> T:
+            spans = zip(runs, ends[:, index].tolist(), sizes[:, index].tolist(), strict=True)
+            rows = joined(
+                [
+                    {n: v[end - size : end] for n, v in run.items()}
+                    for run, end, size in spans
+                    if size
+                ]
+            )
+            own = masses * (owners == owners[index])[:, None]
+            return work(sort_rows(rows), np.array([own[:index].sum(0), own[index + 1 :].sum(0)]))
+
+        filled, found = np.flatnonzero(sizes.sum(axis=0)), []
+        for index, result in zip(filled, in_parallel(band, filled), strict=True):
+            found.append(result)
+            progress.report("sorted", ends[:, index].sum(), height)
+        return found

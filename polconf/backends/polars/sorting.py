@@ -1,65 +1,134 @@
-"""Sorts of NumPy arrays of doubles, several times as fast as sorting a Polars frame."""
+"""Puts scored rows in order with one sort of 64-bit integers, the fastest sort that NumPy has."""
 
 from __future__ import annotations
 
-import sys
-from functools import cache
-from timeit import repeat
 from typing import Any
 
 import numpy as np
-import polars as pl
 from numpy.typing import NDArray
 
-# Below this, a call to Polars costs more than any sort.
-_LONG = 2_000
+Array = NDArray[Any]
+Rows = dict[str, Array]
+"""Ordered by `segment`, if they have one, and `score`. `pos` and `neg` are each class's mass, or
+`pos` alone is a boolean where each row counts once. Any other column is summed over ties."""
+
+KEYS = ("segment", "score")
+STRIDE = 512
+"""Sorted rows are sampled at this step. A tie that shows twice in the sample is long."""
+
+# Once glibc has freed a block this large, it reuses smaller ones and asks for no fresh pages.
+np.empty(31 * 2**20, np.uint8)
 
 
-def _sort_as_integers(values: NDArray[Any]) -> None:
-    """A double's bits are in the order of the number, but backwards below zero."""
-    bits = values.view("int64")
-    ordered = pl.Series(bits).sort(multithreaded=False).to_numpy()
-    negatives = ordered.searchsorted(0)
-    bits[:negatives], bits[negatives:] = ordered[:negatives][::-1], ordered[negatives:]
+def to_rows(scores: Array, actual: Array, mass: Array | None = None) -> Rows:
+    """Each `score` becomes an integer that rises as the double falls, the same for both zeros."""
+    bits = np.asarray(scores, float).view(np.int64)
+    keys = -bits if bits.min(initial=0) >= 0 else (sign := bits >> 63) - (bits & 2**63 - 1 ^ sign)
+    if mass is None:
+        return {"score": keys, "pos": actual}
+    return {
+        "score": keys,
+        "pos": (pos := np.multiply(mass, actual, dtype=float)),
+        "neg": mass - pos,
+    }
 
 
-@cache
-def _numpy_is_faster() -> bool:
-    """Its vector sort beats Polars' on most processors, but takes four times as long on Zen 4."""
-    sample = np.sin(np.arange(20_000.0) ** 2)
-    ours, theirs = (
-        min(repeat(lambda way=way: way(sample.copy()), number=1, repeat=3))  # type: ignore[misc]
-        for way in (np.ndarray.sort, _sort_as_integers)
-    )
-    return ours < theirs
+def to_scores(keys: Array) -> Array:
+    return np.asarray(np.copysign(np.abs(keys).view(float), -keys))
 
 
-def sort(values: NDArray[Any]) -> None:
-    if len(values) < _LONG or _numpy_is_faster():
-        values.sort()
-    else:
-        _sort_as_integers(values)
+def _span(values: Array | None) -> tuple[int, int]:
+    """The least value, and how many bits the others take above it."""
+    if values is None:
+        return 0, 0
+    return (least := int(values.min())), (int(values.max()) - least).bit_length()
 
 
-def sort_with_order(scores: NDArray[Any]) -> NDArray[Any]:
-    """Sorts in place and returns what `argsort` would, at about the speed of a plain sort.
+def sort_rows(rows: Rows) -> Rows:
+    """A row's integer holds its segment, score and class, if that is all and it fits. Otherwise it
+    holds the segment, the score's high bits and the row's number."""
+    score = rows["score"]
+    (first, segment_bits), (least, score_bits) = _span(rows.get("segment")), _span(score)
+    cut = max(segment_bits + score_bits - 63, 0)
+    # A Float32 or a whole number ends in zeros, so that the cut loses nothing.
+    is_whole = rows.keys() - KEYS == {"pos"} and not (cut and np.bitwise_or.reduce(score) % 2**cut)
+    tail_bits = 1 if is_whole else len(score).bit_length()
+    cut, tail = max(segment_bits + score_bits + tail_bits - 64, 0), 2**tail_bits - 1
 
-    Each score's last bits are replaced by its row number, which leaves it almost in place, and a
-    stable sort puts right the few neighbours that were closer than those bits.
-    """
-    order: NDArray[np.intp]
-    if len(scores) < _LONG:
-        order = scores.argsort()
-        scores[:] = scores[order]
-        return order
-    keys = np.clip(scores, -sys.float_info.max, sys.float_info.max)
-    order, mask = keys.view(np.int64), (1 << len(scores).bit_length()) - 1
-    order &= ~mask
-    order |= np.arange(len(scores))
-    sort(keys)
-    order &= mask
+    packed = (score - least).view(np.uint64)
+    if cut:
+        packed >>= cut
+    packed <<= tail_bits
+    packed |= rows["pos"] if is_whole else np.arange(len(score), dtype=np.uint64)
+    if segment_bits:
+        packed |= np.left_shift(rows["segment"] - first, 64 - segment_bits, dtype=np.int64).view(
+            "u8"
+        )
+    packed.sort()
+
+    found = {"segment": rows["segment"]} if "segment" in rows else {}
+    if segment_bits:
+        found["segment"] = (packed >> 64 - segment_bits).astype(np.int32) + first
+    if not is_whole:
+        order = (packed & tail).view(np.int64)
+        found |= {name: values.take(order) for name, values in rows.items() if name != "segment"}
+        return _mended(found, np.bitwise_or(packed, tail, out=packed), least, cut) if cut else found
+    found["pos"] = (packed.astype(np.uint8) & 1).view(bool)
+    if segment_bits:
+        packed &= 2 ** (64 - segment_bits) - 1
+    packed >>= 1
+    if cut:
+        packed <<= cut
+    return found | {"score": np.add(keys := packed.view(np.int64), least, out=keys)}
+
+
+def _mended(rows: Rows, heads: Array, least: int, cut: int) -> Rows:
+    """Sorts again, by the bits that were cut, each group of equal heads that is out of order."""
+    score = rows["score"]
+    if (falls := (score[1:] < score[:-1]) & (heads[1:] == heads[:-1])).any():
+        groups = np.unique(heads[1:][falls])
+        starts = heads.searchsorted(groups)
+        sizes = heads.searchsorted(groups, "right") - starts
+        places = (starts + sizes - sizes.cumsum()).repeat(sizes) + np.arange(sizes.sum())
+        group = np.arange(len(groups), dtype=np.int32).repeat(sizes)
+        rest = (score[places] - least) & 2**cut - 1
+        order = sort_rows({"segment": group, "score": rest, "place": places})["place"]
+        for values in rows.values():
+            values[places] = values[order]
+    return rows
+
+
+def starts_of(rows: Rows, keys: tuple[str, ...] = KEYS) -> Array:
+    """For each sorted row, and for the end, whether a stretch of equal keys starts there."""
+    found = np.zeros(len(next(iter(rows.values()))) + 1, bool)
+    found[0] = found[-1] = True
+    for key in rows.keys() & keys:
+        found[1:-1] |= rows[key][1:] != rows[key][:-1]
+    return found
+
+
+def sum_ties(rows: Rows) -> Rows:
+    """A row for each segment and score of sorted rows, with `pos` and `neg`."""
+    bounds = starts_of(rows).nonzero()[0]
+    if len(bounds) <= len(rows["score"]):
+        rows = {
+            name: values[bounds[:-1]] if name in KEYS else np.add.reduceat(values, bounds[:-1])
+            for name, values in rows.items()
+        }
+    return rows if "neg" in rows else rows | {"neg": np.diff(bounds) - rows["pos"]}
+
+
+def joined(parts: list[Rows]) -> Rows:
+    if any("neg" in part for part in parts):
+        parts = [part if "neg" in part else part | {"neg": ~part["pos"]} for part in parts]
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+
+def sort(values: Array) -> None:
+    values.sort()
+
+
+def sort_with_order(scores: Array) -> Array:
+    order = scores.argsort()
     scores[:] = scores.take(order)
-    if (scores[1:] < scores[:-1]).any():
-        mended = scores.argsort(kind="stable")
-        order, scores[:] = order.take(mended), scores.take(mended)
-    return np.asarray(order, np.intp)
+    return order
