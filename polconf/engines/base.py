@@ -14,6 +14,7 @@ from polconf.errors import SourceError, first_line
 from polconf.ir.steps import Scan, Step
 from polconf.ir.terms import Term
 from polconf.sources.base import Source, read_as
+from polconf.sources.databases.tables import Stored
 
 REGISTERED_NAME = "predictions"
 
@@ -81,7 +82,10 @@ def statement(
         reads = {name: source.column_sql(dialect, name, alias) for name in names}
         return source.table_sql(dialect, names, tables[source]), reads
 
-    return to_sql(root, dialect, written, columns, order)
+    heading = None if columns is None else "Written by polconf. Undefined values are NULL."
+    stored = (s for s in tables if isinstance(s, Stored) and s.dialect in (None, dialect))
+    may_vary = dialect.name != "duckdb" or any(stored)
+    return to_sql(root, dialect, written, columns, order, heading=heading, may_vary=may_vary)
 
 
 def failure(root: Step, engine: str, error: BaseException) -> SourceError:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
-from polconf.ir.terms import AGGREGATES, Term, all_of, call, col, count, total
+from polconf.ir.terms import AGGREGATES, TRUE, Term, all_of, call, col, count
 
 
 class TwoStage:
@@ -33,11 +33,29 @@ class TwoStage:
         conditions = list(_conjuncts(where))
         early = all_of(part for part in conditions if not self._on_cells(part))
         late = all_of(part for part in conditions if self._on_cells(part))
-        name = self._names.setdefault(call(term.op, *value, early), f"part_{len(self._names)}")
-        if term.op == "count":
-            # Some engines widen a sum of integers to a type that is slow to work with.
-            return total(col(name), late).cast("int")
-        return call(term.op, col(name), late)
+        part = call(term.op, *value, early)
+        if part not in self._names:
+            subject = "_".join(sorted((value or [early])[0].columns())[:2]) or "cell"
+            taken = {*self._names.values(), *self._cell_columns}
+            self._names[part] = unused_name(f"{subject}_{term.op}", taken)
+        whole = combined(part, self._names[part], late)
+        # Some engines widen a sum of integers to a type that is slow to work with.
+        return whole.cast("int") if term.op == "count" else whole
+
+
+def combined(aggregate: Term, name: str, where: Term = TRUE) -> Term:
+    """The aggregate of many groups, each of which has its own in the column of that name."""
+    return call("sum" if aggregate.op == "count" else aggregate.op, col(name), where)
+
+
+def unused_name(wanted: str, taken: set[str]) -> str:
+    """The name, with a number if need be. It is added to those taken."""
+    name, number = wanted, 1
+    while name in taken:
+        number += 1
+        name = f"{wanted}_{number}"
+    taken.add(name)
+    return name
 
 
 def _conjuncts(condition: Term) -> Iterator[Term]:

@@ -9,6 +9,8 @@ from typing import Any
 from polconf.api.binary import binary
 from polconf.api.multiclass import multiclass
 from polconf.backends.sql.dialects import Dialect
+from polconf.backends.sql.expressions import Writer
+from polconf.ir.terms import col
 from polconf.queries.query import PlanQuery
 from polconf.sources.databases.tables import Table
 
@@ -40,7 +42,7 @@ class Question:
             return self.query(_Parameters(rows, reads), by).sql(dialect.name)
 
         def text(sql: str) -> str:
-            return dialect.template("cast").format(sql, type=dialect.template("type_text"))
+            return Writer(dialect)(col(f"({sql})").cast("text"))
 
         # Labels of any type travel as text, and 2.0 is still found by 2.
         labels = {

@@ -17,7 +17,7 @@ def _text(question: Question, dialect: str) -> str:
         f"-- Reads the table predictions: segment, truth and {question.prediction}. "
         f"Labels are {labels}.\n"
         "-- For other names, edit input_rows. Undefined values and invalid data give NULL.\n"
-        f"-- {GENERATED}\n{question.query(table('predictions'), ['segment']).sql(dialect)};\n"
+        f"-- {GENERATED}\n{question.query(table('predictions'), ['segment']).sql(dialect)}\n"
     )
 
 

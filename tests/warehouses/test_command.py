@@ -52,7 +52,7 @@ def test_the_sql_of_a_file_reads_it(printed, digits, tmp_path):
 
 def test_a_file_that_the_engine_cannot_read_becomes_a_table(printed, adult):
     sql = printed("sql", adult, "--truth", "income", "--score", "score", "--dialect", "postgres")
-    assert sql.startswith("-- Reads the input's rows from the table predictions.\nWITH")
+    assert sql.startswith("-- Reads the input's rows from the table predictions.\n")
 
 
 def test_help_and_mistakes(printed):

@@ -52,8 +52,10 @@ STANDARD: Mapping[str, str] = {
     "read_instant": "{0}",
     "values": "SELECT * FROM (VALUES {rows}) AS constants_table({names})",
     "row": "({cells})",
-    # A CTE that is used twice before it is reduced.
-    "shared": "AS",
+    # What declares a CTE that is used twice: to be computed for each use, or only once.
+    "read_again": "AS",
+    "held": "AS",
+    "held_rows": "{0}",
     # A SELECT whose columns are each used many times.
     "reused": "{0}",
 }
@@ -82,6 +84,13 @@ class Dialect:
     """How steps over sorted scores are written: see `scored`."""
     has_tie_frames: bool = False
     """A window can sum just the rows that tie with a row, and does so in linear time."""
+    holds_rows: bool = False
+    """The templates `held` and `held_rows` make sure that a CTE is computed only once."""
+
+    def pastes(self, op: str) -> bool:
+        """Whether the SQL for the op has its first argument more than once."""
+        template = self.templates.get(op) or STANDARD.get(op, "")
+        return op in ("bucket", "window_start") or template.count("{0") > 1
 
     def template(self, name: str) -> str:
         return self.templates[name] if name in self.templates else STANDARD[name]

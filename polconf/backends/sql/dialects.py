@@ -32,10 +32,13 @@ DUCKDB = Dialect(
         "list_union": "list_distinct(list_concat({0}, {1}))",
         "list_contains": "list_contains({0}, {1})",
         "explode": "SELECT {others}, unnest(CASE WHEN len({list}) > 0 THEN {list} ELSE [NULL] "
-        "END) AS {name}\nFROM {input}",
+        "END) AS {name}\n{source}",
         # Reading the rows twice is faster than holding them, and needs no memory.
-        "shared": "AS NOT MATERIALIZED",
+        "read_again": "AS NOT MATERIALIZED",
+        "held": "AS MATERIALIZED",
+        "cast": "{0:p}::{type}",
     },
+    holds_rows=True,
     ranking="rows",
     has_tie_frames=True,
 )
@@ -66,16 +69,19 @@ POSTGRES = Dialect(
         "list_size": "cardinality({0})",
         "list_union": "ARRAY(SELECT DISTINCT unnest({0} || {1}))",
         "list_contains": "({1:p} = ANY({0}))",
-        "explode": "SELECT {others}, element AS {name}\nFROM {input}\n"
+        "explode": "SELECT {others}, element AS {name}\n{source}\n"
         "LEFT JOIN unnest({list}) AS element ON TRUE",
-        "shared": "AS NOT MATERIALIZED",
+        "read_again": "AS NOT MATERIALIZED",
+        "held": "AS MATERIALIZED",
+        "cast": "{0:p}::{type}",
         # Else each formula is pasted into its uses, and compiling the result takes seconds.
-        "reused": "{0}\nOFFSET 0",
+        "reused": "{0}OFFSET 0",
     },
     # E'...' reads the same whatever standard_conforming_strings is.
     text_escapes={"\\": "\\\\", "'": "''"},
     escaped_text_prefix="E",
     case="lower",
+    holds_rows=True,
     has_tie_frames=True,
 )
 
@@ -84,7 +90,12 @@ SPARK = Dialect(
     "Spark",
     {
         # The analyser gives up after 100 rounds, but starts anew for a lateral subquery.
-        "apart": "(SELECT * FROM LATERAL {0})",
+        "apart": "(SELECT * FROM LATERAL ({0}))",
+        # A CTE that is not deterministic is computed once, and its uses share the result.
+        "held_rows": "SELECT * FROM ({0}) WHERE monotonically_increasing_id() >= 0",
+        # Rises with the score, in steps that are as fine near 0 and 1 as on a scale of points.
+        "fixed_band": "COALESCE(FLOOR(512 * SIGN({0}) * CASE WHEN ABS({0}) < 1 "
+        "THEN 800 + LN(ABS({0}) / (1 - ABS({0}))) ELSE 840 + LN(ABS({0})) END), 0)",
         "type_text": "STRING",
         "is_number": "COALESCE({0:p} <> CAST('NaN' AS DOUBLE), FALSE)",
         "if_fractional_type": "CASE WHEN typeof({0}) RLIKE '^(double|float|decimal)' "
@@ -95,12 +106,13 @@ SPARK = Dialect(
         "list_size": "array_size({0})",
         "list_union": "array_union({0}, {1})",
         "list_contains": "array_contains({0}, {1})",
-        "explode": "SELECT {others}, explode_outer({list}) AS {name}\nFROM {input}",
+        "explode": "SELECT {others}, explode_outer({list}) AS {name}\n{source}",
     },
     quote="`",
     name_escapes={"`": "``"},
     text_escapes=_BACKSLASHED_TEXT | {"${": "\\u0024{"},
     substitutes=True,
+    holds_rows=True,
     ranking="banded",
     deepest=28,
 )
@@ -143,7 +155,7 @@ CLICKHOUSE = Dialect(
         "list_size": "toInt64(JSONLength({0}))",
         "list_union": f"toJSONString(arrayDistinct(arrayConcat({_MEMBERS % 0}, {_MEMBERS % 1})))",
         "list_contains": f"has({_MEMBERS % 0}, {{1}})",
-        "explode": "SELECT {others}, element AS {name}\nFROM {input}\n"
+        "explode": "SELECT {others}, element AS {name}\n{source}\n"
         f"LEFT ARRAY JOIN CAST({_MEMBERS % 'list'} AS Array(Nullable(String))) AS element",
     },
     quote="`",
@@ -178,7 +190,7 @@ BIGQUERY = Dialect(
         "list_size": "ARRAY_LENGTH({0})",
         "list_union": "ARRAY(SELECT DISTINCT e FROM UNNEST(ARRAY_CONCAT({0}, {1})) AS e)",
         "list_contains": "({1:p} IN UNNEST({0}))",
-        "explode": "SELECT {others}, element AS {name}\nFROM {input}\n"
+        "explode": "SELECT {others}, element AS {name}\n{source}\n"
         "LEFT JOIN UNNEST({list}) AS element",
         "values": "SELECT * FROM UNNEST([{rows}])",
         "row": "STRUCT({named_cells})",
@@ -207,8 +219,8 @@ SNOWFLAKE = Dialect(
         "list_size": "ARRAY_SIZE({0})",
         "list_union": "ARRAY_DISTINCT(ARRAY_CAT({0}, {1}))",
         "list_contains": "ARRAY_CONTAINS({1}, {0})",
-        "explode": "SELECT {others}, element.value AS {name}\nFROM {input},\n"
-        "LATERAL FLATTEN(INPUT => {list}, OUTER => TRUE) AS element",
+        "explode": "SELECT {others}, element.value AS {name}\n{source}\n"
+        ", LATERAL FLATTEN(INPUT => {list}, OUTER => TRUE) AS element",
     },
     text_escapes=_BACKSLASHED_TEXT,
     case="upper",
@@ -229,7 +241,7 @@ TRINO = Dialect(
         "list_size": "cardinality({0})",
         "list_union": "array_union({0}, {1})",
         "list_contains": "contains({0}, {1})",
-        "explode": "SELECT {others}, element AS {name}\nFROM {input}\n"
+        "explode": "SELECT {others}, element AS {name}\n{source}\n"
         "LEFT JOIN UNNEST({list}) AS elements(element) ON TRUE",
     },
 )

@@ -2,32 +2,82 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
-from typing import Protocol
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cache
 
-from polconf.backends.sql.dialects import Dialect
+from polconf.backends.sql.dialect import Dialect
+from polconf.backends.sql.one_scan import joined_in_one_scan, without_cells
 from polconf.backends.sql.scored import banded, by_rows, merged
 from polconf.ir import steps
-from polconf.ir.steps import Aggregate, Filter, Join, Select, Step, Values, derive, keep
-from polconf.ir.terms import (
-    ROW_NUMBER,
-    Term,
-    cases,
-    col,
-)
-from polconf.ir.two_stage import TwoStage
+from polconf.ir.steps import Aggregate, Filter, Join, Scan, Select, Step, Values, derive, keep
+from polconf.ir.terms import ROW_NUMBER, Term, cases, col
+from polconf.ir.two_stage import TwoStage, unused_name
 
 
-class _Ranking(Protocol):
-    def sweep(self, step: steps.Sweep) -> Step: ...
+def lower(root: Step, dialect: Dialect, *, for_people: bool = False, may_vary: bool = True) -> Step:
+    """See `statement.to_sql`. DuckDB's fastest way to rank is too long for people to read."""
+    ranking = "merged" if for_people and dialect.ranking == "rows" else dialect.ranking
+    shared = _shared_scans(root) if may_vary and dialect.holds_rows else {}
 
-    def rank(self, step: steps.Rank) -> Step: ...
+    @cache
+    def lowered(step: Step) -> Step:
+        if step in shared:
+            return shared[step]
+        if for_people and isinstance(step, Aggregate) and (direct := without_cells(step)):
+            return lowered(direct)
+        if (expanded := _expand(step, dialect, ranking)) is not step:
+            return lowered(expanded)
+        return with_inputs(step, [*map(lowered, step.inputs)])
+
+    return lowered(root)
 
 
-_RANKINGS: dict[str, _Ranking] = {"merged": merged, "rows": by_rows, "banded": banded}
+def times_read(root: Step, dialect: Dialect) -> Counter[steps.Table]:
+    """How often the engine may read each source, if it computes a CTE anew for each use."""
+    ordered = lower(root, dialect).walk()
+    paths = Counter([ordered[-1]])
+    reads: Counter[steps.Table] = Counter()
+    for step in reversed(ordered):
+        for source in step.inputs:
+            paths[source] += paths[step]
+        if isinstance(step, Scan):
+            reads[step.source] += paths[step]
+    return reads
 
 
-def expand(step: Step, dialect: Dialect) -> Step:
+def with_inputs(step: Step, inputs: Sequence[Step]) -> Step:
+    match step:
+        case _ if tuple(inputs) == step.inputs:
+            return step
+        case Join():
+            return replace(step, left=inputs[0], right=inputs[1])
+        case steps.Union():
+            return replace(step, parts=inputs)
+    assert isinstance(step, steps.Unary)
+    return replace(step, input=inputs[0])
+
+
+def _shared_scans(root: Step) -> dict[Step, Step]:
+    """For each of several scans of one source, the same columns from a single scan."""
+    scans: dict[steps.Table, list[Scan]] = defaultdict(list)
+    for step in root.walk():
+        if isinstance(step, Scan):
+            scans[step.source].append(step)
+    shared: dict[Step, Step] = {}
+    for source, several in scans.items():
+        names: dict[str, str] = {}
+        for ours, theirs in (pair for scan in several for pair in scan.columns.items()):
+            names[theirs] = names.get(theirs) or unused_name(ours, set(names.values()))
+        single = Scan(source, {ours: theirs for theirs, ours in names.items()})
+        for scan in several if len(several) > 1 else ():
+            columns = {ours: col(names[theirs]) for ours, theirs in scan.columns.items()}
+            shared[scan] = Select(single, columns)
+    return shared
+
+
+def _expand(step: Step, dialect: Dialect, ranking: str) -> Step:
     match step:
         case steps.Stack():
             return _stack(step)
@@ -42,12 +92,19 @@ def expand(step: Step, dialect: Dialect) -> Step:
             return Select(
                 Filter(numbered, col("place") <= step.limit), keep(step.names), step.title
             )
+        case Join() if ranking != "rows":
+            rank = banded.rank_and_sum if ranking == "banded" else merged.rank
+            return joined_in_one_scan(step, rank) or step
+        case steps.Sweep() if ranking == "banded":
+            return banded.sweep(step)
         case steps.Sweep():
-            return _RANKINGS[dialect.ranking].sweep(step)
+            return by_rows.sweep(step) if ranking == "rows" else merged.sweep(step)
+        case steps.Rank() if ranking == "banded":
+            return banded.rank(step)
         case steps.Rank():
-            return _RANKINGS[dialect.ranking].rank(step)
+            return by_rows.rank(step) if ranking == "rows" else merged.rank(step)
         case steps.Placements() if dialect.has_tie_frames:
-            return by_rows.place(step, numbers=dialect.ranking == "rows")
+            return by_rows.place(step, numbers=ranking == "rows")
         case steps.Placements():
             return merged.place(step)
     return step

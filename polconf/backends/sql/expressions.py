@@ -60,7 +60,7 @@ class Writer:
 
     def __call__(self, term: Term, at_least: int = _OR) -> str:
         sql = self._write(term)
-        return f"({sql})" if _PRECEDENCE.get(term.op, _ATOM) < at_least else sql
+        return f"({sql})" if _level(term) < at_least else sql
 
     def as_column(self, term: Term) -> str:
         return self._fill("boolean", term) if _is_condition(term) else self(term)
@@ -72,7 +72,7 @@ class Writer:
             case bool():
                 return "TRUE" if value else "FALSE"
             case int():
-                return str(value) if value >= 0 else f"({value})"
+                return str(value)
             case float() if math.isinf(value):
                 return self.dialect.template("infinity").format("-" * (value < 0))
             case float() if not math.isnan(value):
@@ -94,7 +94,7 @@ class Writer:
         )
 
     def _fill(self, template: str, *args: Term, **more: str) -> str:
-        written = [_Argument(self(arg), arg.op not in _PRECEDENCE) for arg in args]
+        written = [_Argument(self(arg), _level(arg) == _ATOM) for arg in args]
         everything = ", ".join(arg.sql for arg in written)
         return self.dialect.template(template).format(*written, all=everything, **more)
 
@@ -111,18 +111,22 @@ class Writer:
                 return self.column(term.value)
             case "lit":
                 return self.literal(constant(term))
+            case "not" if args[0].op == "eq":
+                return self(call("ne", *args[0].args))
+            case "not" if args[0].op == "is_in":
+                return self._write_in("NOT IN", *args[0].args)
             case "not":
                 return f"NOT {self(args[0], _ATOM)}"
             case "neg":
                 return f"-{self(args[0], _ATOM)}"
             case "div" if args[1].op == "lit" and constant(args[1]):
-                return f"{self(args[0], _PRODUCT)} / {self(args[1])}"
+                return f"{self(args[0], _PRODUCT)} / {self(args[1], _ATOM)}"
             case "div":
                 return self.dialect.template(op).format(self(args[0], _PRODUCT), self(args[1]))
             case "cast":
                 return self._fill(op, *args, type=self.dialect.template(f"type_{term.value}"))
             case "is_in":
-                return f"{self(args[0], _SUM)} IN ({', '.join(map(self, args[1:]))})"
+                return self._write_in("IN", *args)
             case "case":
                 pairs = zip(args[:-1:2], args[1::2], strict=True)
                 branches = " ".join(f"WHEN {self(test)} THEN {self(then)}" for test, then in pairs)
@@ -150,9 +154,12 @@ class Writer:
                 return self(_binary_search(args[0], term.value))
             case "over":
                 return self._function(args[0], self._window(term))
-            case "sum" | "count" | "min" | "max":
+            case "sum" | "plain_sum" | "count" | "min" | "max":
                 return self._function(term, "")
         return self._fill(op, *args)
+
+    def _write_in(self, word: str, value: Term, *listed: Term) -> str:
+        return f"{self(value, _SUM)} {word} ({', '.join(map(self, listed))})"
 
     def _window(self, term: Term) -> str:
         function, *order = term.args
@@ -170,15 +177,19 @@ class Writer:
             return self._fill("count_all" if args[0] == TRUE else op, *args, over=window)
         if op == "running_max":
             return self._fill("max", *args, over=window)
+        if op == "plain_sum":
+            return self._fill("sum", *args, over=window)
         if op in _FRAMES:
             return f"COALESCE({self._fill('sum', args[0], over=window)}, 0)"
         if op not in ("sum", "min", "max"):
             return self._fill(op, *args, over=window)
-        value = args[0]
-        if op == "sum" and value.op == "mul" and "weighted" in self.dialect.templates:
-            value = call("weighted", *value.args)
-        sql = self._fill(op, when(args[1], value), over=window)
+        sql = self._fill(op, when(args[1], args[0]), over=window)
         return f"COALESCE({sql}, 0)" if op == "sum" else sql
+
+
+def _level(term: Term) -> int:
+    is_negative = term.op == "lit" and type(constant(term)) is int and constant(term) < 0
+    return _SUM if is_negative else _PRECEDENCE.get(term.op, _ATOM)
 
 
 def _is_condition(term: Term) -> bool:

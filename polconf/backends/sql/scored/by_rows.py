@@ -35,8 +35,7 @@ class Few(Unary):
 
     title: str = "few_rows"
 
-    def sql(self, rows: str) -> str:
-        return f"SELECT unnest(one)\nFROM (SELECT unnest(list(each)) AS one FROM {rows} AS each)"
+    SQL = "SELECT unnest(one) FROM (SELECT unnest(list(each)) AS one\n{source}\nAS each)"
 
 
 class _Numbered:

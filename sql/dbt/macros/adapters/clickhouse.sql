@@ -5,1096 +5,946 @@
 {%- endmacro %}
 
 {% macro clickhouse__metrics(model, truth, pred, segments, positive) %}
+-- Written by polconf. Undefined values are NULL.
 WITH input_rows AS (
-  SELECT
-    {{ segments[0] | default(0) }} AS raw_segment_1,
+  SELECT {{ segments[0] | default(0) }} AS raw_segment_1,
     {{ segments[1] | default(0) }} AS raw_segment_2,
     {{ segments[2] | default(0) }} AS raw_segment_3,
     {{ segments[3] | default(0) }} AS raw_segment_4,
-    {{ segments[4] | default(0) }} AS raw_segment_5,
 {%- if positive is none %}
-    ({{ truth }}) AS raw_truth,
+    {{ segments[4] | default(0) }} AS raw_segment_5, ({{ truth }}) AS raw_truth,
     ({{ pred }}) AS raw_pred
 {%- else %}
-    CASE WHEN ({{ truth }}) = {{ polconf.clickhouse_literal(positive) }} THEN CAST({{ polconf.clickhouse_literal(positive) }} AS Nullable(String)) ELSE CAST(({{ truth }}) AS Nullable(String)) END AS raw_truth,
-    CASE WHEN ({{ pred }}) = {{ polconf.clickhouse_literal(positive) }} THEN CAST({{ polconf.clickhouse_literal(positive) }} AS Nullable(String)) ELSE CAST(({{ pred }}) AS Nullable(String)) END AS raw_pred
+    {{ segments[4] | default(0) }} AS raw_segment_5,
+    CASE WHEN ({{ truth }}) = {{ polconf.clickhouse_literal(positive) }}
+      THEN CAST(({{ polconf.clickhouse_literal(positive) }}) AS Nullable(String))
+      ELSE CAST((({{ truth }})) AS Nullable(String)) END AS raw_truth,
+    CASE WHEN ({{ pred }}) = {{ polconf.clickhouse_literal(positive) }}
+      THEN CAST(({{ polconf.clickhouse_literal(positive) }}) AS Nullable(String))
+      ELSE CAST((({{ pred }})) AS Nullable(String)) END AS raw_pred
 {%- endif %}
   FROM {{ model }} AS t
-),
-clean_rows AS (
-  SELECT
-    s.raw_segment_1 AS segment_1,
-    s.raw_segment_2 AS segment_2,
-    s.raw_segment_3 AS segment_3,
-    s.raw_segment_4 AS segment_4,
-    s.raw_segment_5 AS segment_5,
 {%- if positive is none %}
-    CASE WHEN COALESCE(NOT isNaN(toFloat64(s.raw_truth)), FALSE) THEN toFloat64(s.raw_truth) END AS truth,
-    CASE WHEN COALESCE(NOT isNaN(toFloat64(s.raw_pred)), FALSE) THEN toFloat64(s.raw_pred) END AS pred
+), clean_rows AS (
 {%- else %}
-    s.raw_truth AS truth,
-    s.raw_pred AS pred
+), counts AS (
+{%- endif %}
+  SELECT s.raw_segment_1 AS segment_1, s.raw_segment_2 AS segment_2, s.raw_segment_3 AS segment_3,
+    s.raw_segment_4 AS segment_4, s.raw_segment_5 AS segment_5,
+{%- if positive is none %}
+    CASE WHEN COALESCE(NOT isNaN(toFloat64(s.raw_truth)), FALSE)
+      THEN toFloat64(s.raw_truth) END AS truth,
+    CASE WHEN COALESCE(NOT isNaN(toFloat64(s.raw_pred)), FALSE)
+      THEN toFloat64(s.raw_pred) END AS pred
+{%- else %}
+    toInt64(COUNT(CASE WHEN CAST(s.raw_truth AS Nullable(String)) IS NOT NULL
+      AND CAST(s.raw_pred AS Nullable(String)) IS NOT NULL THEN 1 END)) AS n,
+    toInt64(COUNT(CASE
+      WHEN NOT (CAST(s.raw_truth AS Nullable(String)) IS NOT NULL
+      AND CAST(s.raw_pred AS Nullable(String)) IS NOT NULL) THEN 1 END)) AS n_missing,
+    CAST(toInt64(COUNT(CASE WHEN CAST(s.raw_truth AS Nullable(String)) = CAST(({{ polconf.clickhouse_literal(positive) }}) AS Nullable(String))
+      AND CAST(s.raw_pred AS Nullable(String)) = CAST(({{ polconf.clickhouse_literal(positive) }}) AS Nullable(String)) THEN 1 END)) AS Nullable(Float64))
+      AS tp,
+    CAST(toInt64(COUNT(CASE WHEN CAST(s.raw_truth AS Nullable(String)) <> CAST(({{ polconf.clickhouse_literal(positive) }}) AS Nullable(String))
+      AND CAST(s.raw_pred AS Nullable(String)) = CAST(({{ polconf.clickhouse_literal(positive) }}) AS Nullable(String)) THEN 1 END)) AS Nullable(Float64))
+      AS fp,
+    CAST(toInt64(COUNT(CASE WHEN CAST(s.raw_truth AS Nullable(String)) = CAST(({{ polconf.clickhouse_literal(positive) }}) AS Nullable(String))
+      AND CAST(s.raw_pred AS Nullable(String)) <> CAST(({{ polconf.clickhouse_literal(positive) }}) AS Nullable(String)) THEN 1 END)) AS Nullable(Float64))
+      AS fn,
+    CAST(toInt64(COUNT(CASE WHEN CAST(s.raw_truth AS Nullable(String)) <> CAST(({{ polconf.clickhouse_literal(positive) }}) AS Nullable(String))
+      AND CAST(s.raw_pred AS Nullable(String)) <> CAST(({{ polconf.clickhouse_literal(positive) }}) AS Nullable(String)) THEN 1 END)) AS Nullable(Float64))
+      AS tn,
+    MIN(toNullable(CASE WHEN CAST(s.raw_truth AS Nullable(String)) <> CAST(({{ polconf.clickhouse_literal(positive) }}) AS Nullable(String))
+      THEN CAST(s.raw_truth AS Nullable(String)) END)) AS bad_labels_min,
+    MIN(toNullable(CASE WHEN CAST(s.raw_pred AS Nullable(String)) <> CAST(({{ polconf.clickhouse_literal(positive) }}) AS Nullable(String))
+      THEN CAST(s.raw_pred AS Nullable(String)) END)) AS bad_labels_min_2,
+    MAX(toNullable(CASE WHEN CAST(s.raw_truth AS Nullable(String)) <> CAST(({{ polconf.clickhouse_literal(positive) }}) AS Nullable(String))
+      THEN CAST(s.raw_truth AS Nullable(String)) END)) AS bad_labels_max,
+    MAX(toNullable(CASE WHEN CAST(s.raw_pred AS Nullable(String)) <> CAST(({{ polconf.clickhouse_literal(positive) }}) AS Nullable(String))
+      THEN CAST(s.raw_pred AS Nullable(String)) END)) AS bad_labels_max_2
 {%- endif %}
   FROM input_rows AS s
-),
-cells AS (
-  SELECT
-    s.segment_1 AS segment_1,
-    s.segment_2 AS segment_2,
-    s.segment_3 AS segment_3,
-    s.segment_4 AS segment_4,
-    s.segment_5 AS segment_5,
-    s.truth AS truth,
-    s.pred AS pred,
-    toInt64(COUNT(*)) AS row_count
-  FROM clean_rows AS s
-  GROUP BY s.segment_1, s.segment_2, s.segment_3, s.segment_4, s.segment_5, s.truth, s.pred
-),
-typed_cells AS (
-  SELECT
-    s.segment_1 AS segment_1,
-    s.segment_2 AS segment_2,
-    s.segment_3 AS segment_3,
-    s.segment_4 AS segment_4,
-    s.segment_5 AS segment_5,
 {%- if positive is none %}
-    CAST(s.truth AS Nullable(Float64)) AS truth,
-    CAST(s.pred AS Nullable(Float64)) AS pred,
+), counts AS (
+  SELECT segment_1, segment_2, segment_3, segment_4, segment_5,
+    toInt64(COUNT(CASE WHEN CAST(s.truth AS Nullable(Float64)) IS NOT NULL
+      AND CAST(s.pred AS Nullable(Float64)) IS NOT NULL THEN 1 END)) AS n,
+    toInt64(COUNT(CASE
+      WHEN NOT (CAST(s.truth AS Nullable(Float64)) IS NOT NULL
+      AND CAST(s.pred AS Nullable(Float64)) IS NOT NULL) THEN 1 END)) AS n_missing,
+    CAST(toInt64(COUNT(CASE
+      WHEN CAST(s.truth AS Nullable(Float64)) = 1 AND CAST(s.pred AS Nullable(Float64)) = 1
+      THEN 1 END)) AS Nullable(Float64)) AS tp,
+    CAST(toInt64(COUNT(CASE
+      WHEN CAST(s.truth AS Nullable(Float64)) <> 1 AND CAST(s.pred AS Nullable(Float64)) = 1
+      THEN 1 END)) AS Nullable(Float64)) AS fp,
+    CAST(toInt64(COUNT(CASE
+      WHEN CAST(s.truth AS Nullable(Float64)) = 1 AND CAST(s.pred AS Nullable(Float64)) <> 1
+      THEN 1 END)) AS Nullable(Float64)) AS fn,
+    CAST(toInt64(COUNT(CASE
+      WHEN CAST(s.truth AS Nullable(Float64)) <> 1 AND CAST(s.pred AS Nullable(Float64)) <> 1
+      THEN 1 END)) AS Nullable(Float64)) AS tn,
+    toInt64(COUNT(CASE
+      WHEN COALESCE(CAST(s.pred AS Nullable(Float64)) <> FLOOR(CAST(s.pred AS Nullable(Float64))),
+      FALSE) THEN 1 END)) AS bad_pred_count,
+    toInt64(COUNT(CASE WHEN CAST(s.truth AS Nullable(Float64)) NOT IN (0e0, 1e0)
+      OR CAST(s.pred AS Nullable(Float64)) NOT IN (0e0, 1e0) THEN 1 END)) AS bad_labels_count,
+    toInt64(COUNT(CASE WHEN CAST(s.truth AS Nullable(Float64)) NOT IN ((-1e0), 1e0)
+      OR CAST(s.pred AS Nullable(Float64)) NOT IN ((-1e0), 1e0) THEN 1 END)) AS bad_labels_count_2
+  FROM clean_rows AS s GROUP BY s.segment_1, s.segment_2, s.segment_3, s.segment_4, s.segment_5
 {%- else %}
-    CAST(s.truth AS Nullable(String)) AS truth,
-    CAST(s.pred AS Nullable(String)) AS pred,
+  GROUP BY s.raw_segment_1, s.raw_segment_2, s.raw_segment_3, s.raw_segment_4, s.raw_segment_5
 {%- endif %}
-    s.row_count AS row_count
-  FROM cells AS s
-),
-checked_cells AS (
-  SELECT
-    *,
+), formulas AS (  -- What the next step uses more than once.
 {%- if positive is none %}
-    CASE WHEN CAST(COALESCE((SUM(CASE WHEN COALESCE(s.pred <> FLOOR(s.pred), FALSE) THEN s.row_count END) OVER () - 0), 0) AS Nullable(Int64)) > 0 THEN 1 ELSE 0 END AS bad_pred,
-    CASE WHEN CAST(COALESCE((SUM(CASE WHEN NOT (s.truth IN (0e0, 1e0)) OR NOT (s.pred IN (0e0, 1e0)) THEN s.row_count END) OVER () - 0), 0) AS Nullable(Int64)) > 0 AND CAST(COALESCE((SUM(CASE WHEN NOT (s.truth IN ((-1e0), 1e0)) OR NOT (s.pred IN ((-1e0), 1e0)) THEN s.row_count END) OVER () - 0), 0) AS Nullable(Int64)) > 0 THEN 1 ELSE 0 END AS bad_labels
 {%- else %}
-    CASE WHEN MIN(toNullable(CASE WHEN NOT (s.truth = CAST({{ polconf.clickhouse_literal(positive) }} AS Nullable(String))) THEN s.truth END)) OVER () <> COALESCE(MIN(toNullable(CASE WHEN NOT (s.truth = CAST({{ polconf.clickhouse_literal(positive) }} AS Nullable(String))) THEN s.truth END)) OVER (), MIN(toNullable(CASE WHEN NOT (s.pred = CAST({{ polconf.clickhouse_literal(positive) }} AS Nullable(String))) THEN s.pred END)) OVER (), NULL) OR MAX(toNullable(CASE WHEN NOT (s.truth = CAST({{ polconf.clickhouse_literal(positive) }} AS Nullable(String))) THEN s.truth END)) OVER () <> COALESCE(MIN(toNullable(CASE WHEN NOT (s.truth = CAST({{ polconf.clickhouse_literal(positive) }} AS Nullable(String))) THEN s.truth END)) OVER (), MIN(toNullable(CASE WHEN NOT (s.pred = CAST({{ polconf.clickhouse_literal(positive) }} AS Nullable(String))) THEN s.pred END)) OVER (), NULL) OR MIN(toNullable(CASE WHEN NOT (s.pred = CAST({{ polconf.clickhouse_literal(positive) }} AS Nullable(String))) THEN s.pred END)) OVER () <> COALESCE(MIN(toNullable(CASE WHEN NOT (s.truth = CAST({{ polconf.clickhouse_literal(positive) }} AS Nullable(String))) THEN s.truth END)) OVER (), MIN(toNullable(CASE WHEN NOT (s.pred = CAST({{ polconf.clickhouse_literal(positive) }} AS Nullable(String))) THEN s.pred END)) OVER (), NULL) OR MAX(toNullable(CASE WHEN NOT (s.pred = CAST({{ polconf.clickhouse_literal(positive) }} AS Nullable(String))) THEN s.pred END)) OVER () <> COALESCE(MIN(toNullable(CASE WHEN NOT (s.truth = CAST({{ polconf.clickhouse_literal(positive) }} AS Nullable(String))) THEN s.truth END)) OVER (), MIN(toNullable(CASE WHEN NOT (s.pred = CAST({{ polconf.clickhouse_literal(positive) }} AS Nullable(String))) THEN s.pred END)) OVER (), NULL) OR lowerUTF8(TRIM(COALESCE(MIN(toNullable(CASE WHEN NOT (s.truth = CAST({{ polconf.clickhouse_literal(positive) }} AS Nullable(String))) THEN s.truth END)) OVER (), MIN(toNullable(CASE WHEN NOT (s.pred = CAST({{ polconf.clickhouse_literal(positive) }} AS Nullable(String))) THEN s.pred END)) OVER (), NULL))) = lowerUTF8(TRIM(CAST({{ polconf.clickhouse_literal(positive) }} AS Nullable(String)))) THEN 1 ELSE 0 END AS bad_labels
-{%- endif %}
-  FROM typed_cells AS s
-),
-counts AS (
-  SELECT
-    s.segment_1 AS segment_1,
-    s.segment_2 AS segment_2,
-    s.segment_3 AS segment_3,
-    s.segment_4 AS segment_4,
-    s.segment_5 AS segment_5,
-    CAST(COALESCE((SUM(CASE WHEN s.truth IS NOT NULL AND s.pred IS NOT NULL THEN s.row_count END) - 0), 0) AS Nullable(Int64)) AS n,
-    CAST(COALESCE((SUM(CASE WHEN NOT (s.truth IS NOT NULL AND s.pred IS NOT NULL) THEN s.row_count END) - 0), 0) AS Nullable(Int64)) AS n_missing,
-{%- if positive is none %}
-    CAST(CAST(COALESCE((SUM(CASE WHEN s.truth = 1e0 AND s.pred = 1e0 THEN s.row_count END) - 0), 0) AS Nullable(Int64)) AS Nullable(Float64)) AS tp,
-    CAST(CAST(COALESCE((SUM(CASE WHEN NOT (s.truth = 1e0) AND s.pred = 1e0 THEN s.row_count END) - 0), 0) AS Nullable(Int64)) AS Nullable(Float64)) AS fp,
-    CAST(CAST(COALESCE((SUM(CASE WHEN s.truth = 1e0 AND NOT (s.pred = 1e0) THEN s.row_count END) - 0), 0) AS Nullable(Int64)) AS Nullable(Float64)) AS fn,
-    CAST(CAST(COALESCE((SUM(CASE WHEN NOT (s.truth = 1e0) AND NOT (s.pred = 1e0) THEN s.row_count END) - 0), 0) AS Nullable(Int64)) AS Nullable(Float64)) AS tn,
-    MAX(toNullable(s.bad_pred)) AS bad_pred,
-{%- else %}
-    CAST(CAST(COALESCE((SUM(CASE WHEN s.truth = CAST({{ polconf.clickhouse_literal(positive) }} AS Nullable(String)) AND s.pred = CAST({{ polconf.clickhouse_literal(positive) }} AS Nullable(String)) THEN s.row_count END) - 0), 0) AS Nullable(Int64)) AS Nullable(Float64)) AS tp,
-    CAST(CAST(COALESCE((SUM(CASE WHEN NOT (s.truth = CAST({{ polconf.clickhouse_literal(positive) }} AS Nullable(String))) AND s.pred = CAST({{ polconf.clickhouse_literal(positive) }} AS Nullable(String)) THEN s.row_count END) - 0), 0) AS Nullable(Int64)) AS Nullable(Float64)) AS fp,
-    CAST(CAST(COALESCE((SUM(CASE WHEN s.truth = CAST({{ polconf.clickhouse_literal(positive) }} AS Nullable(String)) AND NOT (s.pred = CAST({{ polconf.clickhouse_literal(positive) }} AS Nullable(String))) THEN s.row_count END) - 0), 0) AS Nullable(Int64)) AS Nullable(Float64)) AS fn,
-    CAST(CAST(COALESCE((SUM(CASE WHEN NOT (s.truth = CAST({{ polconf.clickhouse_literal(positive) }} AS Nullable(String))) AND NOT (s.pred = CAST({{ polconf.clickhouse_literal(positive) }} AS Nullable(String))) THEN s.row_count END) - 0), 0) AS Nullable(Int64)) AS Nullable(Float64)) AS tn,
-{%- endif %}
-    MAX(toNullable(s.bad_labels)) AS bad_labels
-  FROM checked_cells AS s
-  GROUP BY s.segment_1, s.segment_2, s.segment_3, s.segment_4, s.segment_5
-),
-metrics AS (
-  SELECT
-    *,
-    s.tp AS value_tp,
-    s.fp AS value_fp,
-    s.fn AS value_fn,
-    s.tn AS value_tn,
-    (s.tp + s.tn) / NULLIF(s.tp + s.fp + s.fn + s.tn, 0) AS value_accuracy,
-    s.tp / NULLIF(s.tp + s.fp, 0) AS value_precision,
-    s.fp / NULLIF(s.tp + s.fp, 0) AS value_fdr,
-    s.fn / NULLIF(s.fn + s.tn, 0) AS value_false_omission_rate,
-    s.tn / NULLIF(s.fn + s.tn, 0) AS value_npv,
-    s.tp / NULLIF(s.tp + s.fn, 0) AS value_recall,
-    s.fp / NULLIF(s.fp + s.tn, 0) AS value_fpr,
-    s.fn / NULLIF(s.tp + s.fn, 0) AS value_fnr,
-    s.tn / NULLIF(s.fp + s.tn, 0) AS value_tnr,
-    (s.tp + s.fn) / NULLIF(s.tp + s.fp + s.fn + s.tn, 0) AS value_prevalence,
-    (s.tp + s.fp) / NULLIF(s.tp + s.fp + s.fn + s.tn, 0) AS value_selection_rate,
-    (s.fp + s.fn) / NULLIF(s.tp + s.fp + s.fn + s.tn, 0) AS value_error_rate,
-    2e0 * s.tp / NULLIF(2e0 * s.tp + s.fp + s.fn, 0) AS value_f1,
-    s.tp / NULLIF(s.tp + s.fp + s.fn, 0) AS value_jaccard,
-    (s.tp / NULLIF(s.tp + s.fn, 0) + s.tn / NULLIF(s.fp + s.tn, 0)) / 2e0 AS value_balanced_accuracy,
-    (s.tp * s.tn - s.fp * s.fn) / NULLIF(SQRT(CASE WHEN (s.tp + s.fn) * (s.fp + s.tn) * ((s.tp + s.fp) * (s.fn + s.tn)) >= 0 THEN (s.tp + s.fn) * (s.fp + s.tn) * ((s.tp + s.fp) * (s.fn + s.tn)) END), 0) AS value_mcc,
-    2e0 * (s.tp * s.tn - s.fp * s.fn) / NULLIF((s.tp + s.fp) * (s.fp + s.tn) + (s.tp + s.fn) * (s.fn + s.tn), 0) AS value_kappa,
-    2e0 * (s.tp * s.tn - s.fp * s.fn) / NULLIF((s.tp + s.fp) * (s.fp + s.tn) + (s.tp + s.fn) * (s.fn + s.tn), 0) AS value_kappa_linear,
-    2e0 * (s.tp * s.tn - s.fp * s.fn) / NULLIF((s.tp + s.fp) * (s.fp + s.tn) + (s.tp + s.fn) * (s.fn + s.tn), 0) AS value_kappa_quadratic,
-    s.tp / NULLIF(s.tp + s.fn, 0) - s.fp / NULLIF(s.fp + s.tn, 0) AS value_informedness,
-    s.tp / NULLIF(s.tp + s.fp, 0) - s.fn / NULLIF(s.fn + s.tn, 0) AS value_markedness,
-    SQRT(CASE WHEN s.tp / NULLIF(s.tp + s.fn, 0) * (s.tn / NULLIF(s.fp + s.tn, 0)) >= 0 THEN s.tp / NULLIF(s.tp + s.fn, 0) * (s.tn / NULLIF(s.fp + s.tn, 0)) END) AS value_g_mean,
-    SQRT(CASE WHEN s.tp / NULLIF(s.tp + s.fp, 0) * (s.tp / NULLIF(s.tp + s.fn, 0)) >= 0 THEN s.tp / NULLIF(s.tp + s.fp, 0) * (s.tp / NULLIF(s.tp + s.fn, 0)) END) AS value_fowlkes_mallows,
-    s.tp / NULLIF(s.tp + s.fn, 0) / NULLIF(s.fp / NULLIF(s.fp + s.tn, 0), 0) AS value_positive_likelihood_ratio,
-    s.fn / NULLIF(s.tp + s.fn, 0) / NULLIF(s.tn / NULLIF(s.fp + s.tn, 0), 0) AS value_negative_likelihood_ratio,
-    s.tp * s.tn / NULLIF(s.fp * s.fn, 0) AS value_diagnostic_odds_ratio
+  SELECT *,
+    COALESCE(MIN(toNullable(s.bad_labels_min)) OVER (), MIN(toNullable(s.bad_labels_min_2)) OVER (),
+      NULL) AS bad_labels_term
   FROM counts AS s
-)
-SELECT
-  {% if segments[0] %}metrics.segment_1 AS {{ segments[0] }},{% endif %}
-  {% if segments[1] %}metrics.segment_2 AS {{ segments[1] }},{% endif %}
-  {% if segments[2] %}metrics.segment_3 AS {{ segments[2] }},{% endif %}
-  {% if segments[3] %}metrics.segment_4 AS {{ segments[3] }},{% endif %}
-  {% if segments[4] %}metrics.segment_5 AS {{ segments[4] }},{% endif %}
-{%- if positive is none %}
-  CASE WHEN metrics.bad_pred = 0 AND metrics.bad_labels = 0 THEN CAST(metrics.n AS Nullable(Int64)) END AS `n`,
-  CASE WHEN metrics.bad_pred = 0 AND metrics.bad_labels = 0 THEN CAST(metrics.n_missing AS Nullable(Int64)) END AS `n_missing`,
-  CASE WHEN metrics.bad_pred = 0 AND metrics.bad_labels = 0 THEN CAST(metrics.value_tp AS Nullable(Int64)) END AS `tp`,
-  CASE WHEN metrics.bad_pred = 0 AND metrics.bad_labels = 0 THEN CAST(metrics.value_fp AS Nullable(Int64)) END AS `fp`,
-  CASE WHEN metrics.bad_pred = 0 AND metrics.bad_labels = 0 THEN CAST(metrics.value_fn AS Nullable(Int64)) END AS `fn`,
-  CASE WHEN metrics.bad_pred = 0 AND metrics.bad_labels = 0 THEN CAST(metrics.value_tn AS Nullable(Int64)) END AS `tn`,
-  CASE WHEN metrics.bad_pred = 0 AND metrics.bad_labels = 0 THEN metrics.value_accuracy END AS `accuracy`,
-  CASE WHEN metrics.bad_pred = 0 AND metrics.bad_labels = 0 THEN metrics.value_precision END AS `precision`,
-  CASE WHEN metrics.bad_pred = 0 AND metrics.bad_labels = 0 THEN metrics.value_fdr END AS `fdr`,
-  CASE WHEN metrics.bad_pred = 0 AND metrics.bad_labels = 0 THEN metrics.value_false_omission_rate END AS `false_omission_rate`,
-  CASE WHEN metrics.bad_pred = 0 AND metrics.bad_labels = 0 THEN metrics.value_npv END AS `npv`,
-  CASE WHEN metrics.bad_pred = 0 AND metrics.bad_labels = 0 THEN metrics.value_recall END AS `recall`,
-  CASE WHEN metrics.bad_pred = 0 AND metrics.bad_labels = 0 THEN metrics.value_fpr END AS `fpr`,
-  CASE WHEN metrics.bad_pred = 0 AND metrics.bad_labels = 0 THEN metrics.value_fnr END AS `fnr`,
-  CASE WHEN metrics.bad_pred = 0 AND metrics.bad_labels = 0 THEN metrics.value_tnr END AS `tnr`,
-  CASE WHEN metrics.bad_pred = 0 AND metrics.bad_labels = 0 THEN metrics.value_prevalence END AS `prevalence`,
-  CASE WHEN metrics.bad_pred = 0 AND metrics.bad_labels = 0 THEN metrics.value_selection_rate END AS `selection_rate`,
-  CASE WHEN metrics.bad_pred = 0 AND metrics.bad_labels = 0 THEN metrics.value_error_rate END AS `error_rate`,
-  CASE WHEN metrics.bad_pred = 0 AND metrics.bad_labels = 0 THEN metrics.value_f1 END AS `f1`,
-  CASE WHEN metrics.bad_pred = 0 AND metrics.bad_labels = 0 THEN metrics.value_jaccard END AS `jaccard`,
-  CASE WHEN metrics.bad_pred = 0 AND metrics.bad_labels = 0 THEN metrics.value_balanced_accuracy END AS `balanced_accuracy`,
-  CASE WHEN metrics.bad_pred = 0 AND metrics.bad_labels = 0 THEN metrics.value_mcc END AS `mcc`,
-  CASE WHEN metrics.bad_pred = 0 AND metrics.bad_labels = 0 THEN metrics.value_kappa END AS `kappa`,
-  CASE WHEN metrics.bad_pred = 0 AND metrics.bad_labels = 0 THEN metrics.value_kappa_linear END AS `kappa_linear`,
-  CASE WHEN metrics.bad_pred = 0 AND metrics.bad_labels = 0 THEN metrics.value_kappa_quadratic END AS `kappa_quadratic`,
-  CASE WHEN metrics.bad_pred = 0 AND metrics.bad_labels = 0 THEN metrics.value_informedness END AS `informedness`,
-  CASE WHEN metrics.bad_pred = 0 AND metrics.bad_labels = 0 THEN metrics.value_markedness END AS `markedness`,
-  CASE WHEN metrics.bad_pred = 0 AND metrics.bad_labels = 0 THEN metrics.value_g_mean END AS `g_mean`,
-  CASE WHEN metrics.bad_pred = 0 AND metrics.bad_labels = 0 THEN metrics.value_fowlkes_mallows END AS `fowlkes_mallows`,
-  CASE WHEN metrics.bad_pred = 0 AND metrics.bad_labels = 0 THEN metrics.value_positive_likelihood_ratio END AS `positive_likelihood_ratio`,
-  CASE WHEN metrics.bad_pred = 0 AND metrics.bad_labels = 0 THEN metrics.value_negative_likelihood_ratio END AS `negative_likelihood_ratio`,
-  CASE WHEN metrics.bad_pred = 0 AND metrics.bad_labels = 0 THEN metrics.value_diagnostic_odds_ratio END AS `diagnostic_odds_ratio`
-{%- else %}
-  CASE WHEN metrics.bad_labels = 0 THEN CAST(metrics.n AS Nullable(Int64)) END AS `n`,
-  CASE WHEN metrics.bad_labels = 0 THEN CAST(metrics.n_missing AS Nullable(Int64)) END AS `n_missing`,
-  CASE WHEN metrics.bad_labels = 0 THEN CAST(metrics.value_tp AS Nullable(Int64)) END AS `tp`,
-  CASE WHEN metrics.bad_labels = 0 THEN CAST(metrics.value_fp AS Nullable(Int64)) END AS `fp`,
-  CASE WHEN metrics.bad_labels = 0 THEN CAST(metrics.value_fn AS Nullable(Int64)) END AS `fn`,
-  CASE WHEN metrics.bad_labels = 0 THEN CAST(metrics.value_tn AS Nullable(Int64)) END AS `tn`,
-  CASE WHEN metrics.bad_labels = 0 THEN metrics.value_accuracy END AS `accuracy`,
-  CASE WHEN metrics.bad_labels = 0 THEN metrics.value_precision END AS `precision`,
-  CASE WHEN metrics.bad_labels = 0 THEN metrics.value_fdr END AS `fdr`,
-  CASE WHEN metrics.bad_labels = 0 THEN metrics.value_false_omission_rate END AS `false_omission_rate`,
-  CASE WHEN metrics.bad_labels = 0 THEN metrics.value_npv END AS `npv`,
-  CASE WHEN metrics.bad_labels = 0 THEN metrics.value_recall END AS `recall`,
-  CASE WHEN metrics.bad_labels = 0 THEN metrics.value_fpr END AS `fpr`,
-  CASE WHEN metrics.bad_labels = 0 THEN metrics.value_fnr END AS `fnr`,
-  CASE WHEN metrics.bad_labels = 0 THEN metrics.value_tnr END AS `tnr`,
-  CASE WHEN metrics.bad_labels = 0 THEN metrics.value_prevalence END AS `prevalence`,
-  CASE WHEN metrics.bad_labels = 0 THEN metrics.value_selection_rate END AS `selection_rate`,
-  CASE WHEN metrics.bad_labels = 0 THEN metrics.value_error_rate END AS `error_rate`,
-  CASE WHEN metrics.bad_labels = 0 THEN metrics.value_f1 END AS `f1`,
-  CASE WHEN metrics.bad_labels = 0 THEN metrics.value_jaccard END AS `jaccard`,
-  CASE WHEN metrics.bad_labels = 0 THEN metrics.value_balanced_accuracy END AS `balanced_accuracy`,
-  CASE WHEN metrics.bad_labels = 0 THEN metrics.value_mcc END AS `mcc`,
-  CASE WHEN metrics.bad_labels = 0 THEN metrics.value_kappa END AS `kappa`,
-  CASE WHEN metrics.bad_labels = 0 THEN metrics.value_kappa_linear END AS `kappa_linear`,
-  CASE WHEN metrics.bad_labels = 0 THEN metrics.value_kappa_quadratic END AS `kappa_quadratic`,
-  CASE WHEN metrics.bad_labels = 0 THEN metrics.value_informedness END AS `informedness`,
-  CASE WHEN metrics.bad_labels = 0 THEN metrics.value_markedness END AS `markedness`,
-  CASE WHEN metrics.bad_labels = 0 THEN metrics.value_g_mean END AS `g_mean`,
-  CASE WHEN metrics.bad_labels = 0 THEN metrics.value_fowlkes_mallows END AS `fowlkes_mallows`,
-  CASE WHEN metrics.bad_labels = 0 THEN metrics.value_positive_likelihood_ratio END AS `positive_likelihood_ratio`,
-  CASE WHEN metrics.bad_labels = 0 THEN metrics.value_negative_likelihood_ratio END AS `negative_likelihood_ratio`,
-  CASE WHEN metrics.bad_labels = 0 THEN metrics.value_diagnostic_odds_ratio END AS `diagnostic_odds_ratio`
+), formulas_2 AS (  -- What the next step uses more than once.
 {%- endif %}
-FROM metrics
+  SELECT segment_1, segment_2, segment_3, segment_4, segment_5, n, n_missing, tp, fp, fn, tn,
+{%- if positive is none %}
+    CASE WHEN (SUM(s.bad_pred_count) OVER () - 0) > 0 THEN 1 ELSE 0 END AS bad_pred,
+    CASE
+      WHEN (SUM(s.bad_labels_count) OVER () - 0) > 0 AND (SUM(s.bad_labels_count_2) OVER () - 0) > 0
+      THEN 1 ELSE 0 END AS bad_labels,
+{%- else %}
+    CASE WHEN MIN(toNullable(s.bad_labels_min)) OVER () <> s.bad_labels_term
+      OR MAX(toNullable(s.bad_labels_max)) OVER () <> s.bad_labels_term
+      OR MIN(toNullable(s.bad_labels_min_2)) OVER () <> s.bad_labels_term
+      OR MAX(toNullable(s.bad_labels_max_2)) OVER () <> s.bad_labels_term
+      OR lowerUTF8(TRIM(s.bad_labels_term)) = lowerUTF8(TRIM(CAST(({{ polconf.clickhouse_literal(positive) }}) AS Nullable(String)))) THEN 1
+      ELSE 0 END AS bad_labels,
+{%- endif %}
+    s.tp + s.fp + s.fn AS accuracy_term_2, s.tp * s.tn - s.fp * s.fn AS mcc_term_2,
+    s.tp / NULLIF(s.tp + s.fn, 0) AS value_recall, s.tn / NULLIF(s.fp + s.tn, 0) AS value_tnr,
+    s.tp / NULLIF(s.tp + s.fp, 0) AS value_precision
+{%- if positive is none %}
+  FROM counts AS s
+), formulas_2 AS (  -- What the next step uses more than once.
+{%- else %}
+  FROM formulas AS s
+), formulas_3 AS (  -- What the next step uses more than once.
+{%- endif %}
+  SELECT *, s.accuracy_term_2 + s.tn AS accuracy_term,
+    (s.tp + s.fn) * (s.fp + s.tn) * ((s.tp + s.fp) * (s.fn + s.tn)) AS mcc_term,
+    2 * s.mcc_term_2 / NULLIF((s.tp + s.fp) * (s.fp + s.tn) + (s.tp + s.fn) * (s.fn + s.tn),
+      0) AS value_kappa_quadratic,
+    s.fp / NULLIF(s.fp + s.tn, 0) AS value_fpr,
+    s.fn / NULLIF(s.fn + s.tn, 0) AS value_false_omission_rate,
+    s.value_recall * s.value_tnr AS g_mean_term,
+    s.value_precision * s.value_recall AS fowlkes_mallows_term,
+    s.fn / NULLIF(s.tp + s.fn, 0) AS value_fnr
+{%- if positive is none %}
+  FROM formulas AS s
+), formulas_3 AS (  -- What the next step uses more than once.
+  SELECT segment_1, segment_2, segment_3, segment_4, segment_5, n, n_missing, s.tp AS value_tp,
+    s.fp AS value_fp, s.fn AS value_fn, s.tn AS value_tn,
+    (s.tp + s.tn) / NULLIF(s.accuracy_term, 0) AS value_accuracy, value_precision,
+    s.fp / NULLIF(s.tp + s.fp, 0) AS value_fdr, value_false_omission_rate,
+    s.tn / NULLIF(s.fn + s.tn, 0) AS value_npv, value_recall, value_fpr, value_fnr, value_tnr,
+    (s.tp + s.fn) / NULLIF(s.accuracy_term, 0) AS value_prevalence,
+    (s.tp + s.fp) / NULLIF(s.accuracy_term, 0) AS value_selection_rate,
+    (s.fp + s.fn) / NULLIF(s.accuracy_term, 0) AS value_error_rate,
+    2 * s.tp / NULLIF(2 * s.tp + s.fp + s.fn, 0) AS value_f1,
+    s.tp / NULLIF(s.accuracy_term_2, 0) AS value_jaccard,
+    (s.value_recall + s.value_tnr) / 2 AS value_balanced_accuracy,
+    s.mcc_term_2 / NULLIF(SQRT(CASE WHEN s.mcc_term >= 0 THEN s.mcc_term END), 0) AS value_mcc,
+    s.value_kappa_quadratic AS value_kappa, s.value_kappa_quadratic AS value_kappa_linear,
+    value_kappa_quadratic, s.value_recall - s.value_fpr AS value_informedness,
+    s.value_precision - s.value_false_omission_rate AS value_markedness,
+    SQRT(CASE WHEN s.g_mean_term >= 0 THEN s.g_mean_term END) AS value_g_mean,
+    SQRT(CASE WHEN s.fowlkes_mallows_term >= 0
+      THEN s.fowlkes_mallows_term END) AS value_fowlkes_mallows,
+    s.value_recall / NULLIF(s.value_fpr, 0) AS value_positive_likelihood_ratio,
+    s.value_fnr / NULLIF(s.value_tnr, 0) AS value_negative_likelihood_ratio,
+    s.tp * s.tn / NULLIF(s.fp * s.fn, 0) AS value_diagnostic_odds_ratio,
+    toBool(s.bad_pred = 0 AND s.bad_labels = 0) AS formula
+{%- else %}
+{%- endif %}
+  FROM formulas_2 AS s
+)
+SELECT {% if segments[0] %}formulas_3.segment_1 AS {{ segments[0] }},{% endif %} {% if segments[1] %}formulas_3.segment_2 AS {{ segments[1] }},{% endif %}
+  {% if segments[2] %}formulas_3.segment_3 AS {{ segments[2] }},{% endif %} {% if segments[3] %}formulas_3.segment_4 AS {{ segments[3] }},{% endif %} {% if segments[4] %}formulas_3.segment_5 AS {{ segments[4] }},{% endif %}
+{%- if positive is none %}
+  CASE WHEN formulas_3.formula THEN formulas_3.n END AS `n`,
+  CASE WHEN formulas_3.formula THEN formulas_3.n_missing END AS `n_missing`,
+  CASE WHEN formulas_3.formula THEN CAST(formulas_3.value_tp AS Nullable(Int64)) END AS `tp`,
+  CASE WHEN formulas_3.formula THEN CAST(formulas_3.value_fp AS Nullable(Int64)) END AS `fp`,
+  CASE WHEN formulas_3.formula THEN CAST(formulas_3.value_fn AS Nullable(Int64)) END AS `fn`,
+  CASE WHEN formulas_3.formula THEN CAST(formulas_3.value_tn AS Nullable(Int64)) END AS `tn`,
+  CASE WHEN formulas_3.formula THEN formulas_3.value_accuracy END AS `accuracy`,
+  CASE WHEN formulas_3.formula THEN formulas_3.value_precision END AS `precision`,
+  CASE WHEN formulas_3.formula THEN formulas_3.value_fdr END AS `fdr`,
+  CASE WHEN formulas_3.formula
+{%- else %}
+  CASE WHEN formulas_3.bad_labels = 0 THEN formulas_3.n END AS `n`,
+  CASE WHEN formulas_3.bad_labels = 0 THEN formulas_3.n_missing END AS `n_missing`,
+  CASE WHEN formulas_3.bad_labels = 0 THEN CAST(formulas_3.tp AS Nullable(Int64)) END AS `tp`,
+  CASE WHEN formulas_3.bad_labels = 0 THEN CAST(formulas_3.fp AS Nullable(Int64)) END AS `fp`,
+  CASE WHEN formulas_3.bad_labels = 0 THEN CAST(formulas_3.fn AS Nullable(Int64)) END AS `fn`,
+  CASE WHEN formulas_3.bad_labels = 0 THEN CAST(formulas_3.tn AS Nullable(Int64)) END AS `tn`,
+  CASE WHEN formulas_3.bad_labels = 0
+    THEN (formulas_3.tp + formulas_3.tn) / NULLIF(formulas_3.accuracy_term, 0) END AS `accuracy`,
+  CASE WHEN formulas_3.bad_labels = 0 THEN formulas_3.value_precision END AS `precision`,
+  CASE WHEN formulas_3.bad_labels = 0
+    THEN formulas_3.fp / NULLIF(formulas_3.tp + formulas_3.fp, 0) END AS `fdr`,
+  CASE WHEN formulas_3.bad_labels = 0
+{%- endif %}
+    THEN formulas_3.value_false_omission_rate END AS `false_omission_rate`,
+{%- if positive is none %}
+  CASE WHEN formulas_3.formula THEN formulas_3.value_npv END AS `npv`,
+  CASE WHEN formulas_3.formula THEN formulas_3.value_recall END AS `recall`,
+  CASE WHEN formulas_3.formula THEN formulas_3.value_fpr END AS `fpr`,
+  CASE WHEN formulas_3.formula THEN formulas_3.value_fnr END AS `fnr`,
+  CASE WHEN formulas_3.formula THEN formulas_3.value_tnr END AS `tnr`,
+  CASE WHEN formulas_3.formula THEN formulas_3.value_prevalence END AS `prevalence`,
+  CASE WHEN formulas_3.formula THEN formulas_3.value_selection_rate END AS `selection_rate`,
+  CASE WHEN formulas_3.formula THEN formulas_3.value_error_rate END AS `error_rate`,
+  CASE WHEN formulas_3.formula THEN formulas_3.value_f1 END AS `f1`,
+  CASE WHEN formulas_3.formula THEN formulas_3.value_jaccard END AS `jaccard`,
+  CASE WHEN formulas_3.formula THEN formulas_3.value_balanced_accuracy END AS `balanced_accuracy`,
+  CASE WHEN formulas_3.formula THEN formulas_3.value_mcc END AS `mcc`,
+  CASE WHEN formulas_3.formula THEN formulas_3.value_kappa END AS `kappa`,
+  CASE WHEN formulas_3.formula THEN formulas_3.value_kappa_linear END AS `kappa_linear`,
+  CASE WHEN formulas_3.formula THEN formulas_3.value_kappa_quadratic END AS `kappa_quadratic`,
+  CASE WHEN formulas_3.formula THEN formulas_3.value_informedness END AS `informedness`,
+  CASE WHEN formulas_3.formula THEN formulas_3.value_markedness END AS `markedness`,
+  CASE WHEN formulas_3.formula THEN formulas_3.value_g_mean END AS `g_mean`,
+  CASE WHEN formulas_3.formula THEN formulas_3.value_fowlkes_mallows END AS `fowlkes_mallows`,
+  CASE WHEN formulas_3.formula
+    THEN formulas_3.value_positive_likelihood_ratio END AS `positive_likelihood_ratio`,
+  CASE WHEN formulas_3.formula
+    THEN formulas_3.value_negative_likelihood_ratio END AS `negative_likelihood_ratio`,
+  CASE WHEN formulas_3.formula
+    THEN formulas_3.value_diagnostic_odds_ratio END AS `diagnostic_odds_ratio`
+{%- else %}
+  CASE WHEN formulas_3.bad_labels = 0
+    THEN formulas_3.tn / NULLIF(formulas_3.fn + formulas_3.tn, 0) END AS `npv`,
+  CASE WHEN formulas_3.bad_labels = 0 THEN formulas_3.value_recall END AS `recall`,
+  CASE WHEN formulas_3.bad_labels = 0 THEN formulas_3.value_fpr END AS `fpr`,
+  CASE WHEN formulas_3.bad_labels = 0 THEN formulas_3.value_fnr END AS `fnr`,
+  CASE WHEN formulas_3.bad_labels = 0 THEN formulas_3.value_tnr END AS `tnr`,
+  CASE WHEN formulas_3.bad_labels = 0
+    THEN (formulas_3.tp + formulas_3.fn) / NULLIF(formulas_3.accuracy_term, 0) END AS `prevalence`,
+  CASE WHEN formulas_3.bad_labels = 0
+    THEN (formulas_3.tp + formulas_3.fp)
+    / NULLIF(formulas_3.accuracy_term, 0) END AS `selection_rate`,
+  CASE WHEN formulas_3.bad_labels = 0
+    THEN (formulas_3.fp + formulas_3.fn) / NULLIF(formulas_3.accuracy_term, 0) END AS `error_rate`,
+  CASE WHEN formulas_3.bad_labels = 0
+    THEN 2 * formulas_3.tp / NULLIF(2 * formulas_3.tp + formulas_3.fp + formulas_3.fn,
+    0) END AS `f1`,
+  CASE WHEN formulas_3.bad_labels = 0
+    THEN formulas_3.tp / NULLIF(formulas_3.accuracy_term_2, 0) END AS `jaccard`,
+  CASE WHEN formulas_3.bad_labels = 0 THEN (formulas_3.value_recall + formulas_3.value_tnr)
+    / 2 END AS `balanced_accuracy`,
+  CASE WHEN formulas_3.bad_labels = 0
+    THEN formulas_3.mcc_term_2
+    / NULLIF(SQRT(CASE WHEN formulas_3.mcc_term >= 0 THEN formulas_3.mcc_term END), 0) END AS `mcc`,
+  CASE WHEN formulas_3.bad_labels = 0 THEN formulas_3.value_kappa_quadratic END AS `kappa`,
+  CASE WHEN formulas_3.bad_labels = 0 THEN formulas_3.value_kappa_quadratic END AS `kappa_linear`,
+  CASE WHEN formulas_3.bad_labels = 0
+    THEN formulas_3.value_kappa_quadratic END AS `kappa_quadratic`,
+  CASE WHEN formulas_3.bad_labels = 0
+    THEN formulas_3.value_recall - formulas_3.value_fpr END AS `informedness`,
+  CASE WHEN formulas_3.bad_labels = 0
+    THEN formulas_3.value_precision - formulas_3.value_false_omission_rate END AS `markedness`,
+  CASE WHEN formulas_3.bad_labels = 0
+    THEN SQRT(CASE WHEN formulas_3.g_mean_term >= 0 THEN formulas_3.g_mean_term END) END
+    AS `g_mean`,
+  CASE WHEN formulas_3.bad_labels = 0
+    THEN SQRT(CASE WHEN formulas_3.fowlkes_mallows_term >= 0
+    THEN formulas_3.fowlkes_mallows_term END) END AS `fowlkes_mallows`,
+  CASE WHEN formulas_3.bad_labels = 0
+    THEN formulas_3.value_recall
+    / NULLIF(formulas_3.value_fpr, 0) END AS `positive_likelihood_ratio`,
+  CASE WHEN formulas_3.bad_labels = 0
+    THEN formulas_3.value_fnr / NULLIF(formulas_3.value_tnr, 0) END AS `negative_likelihood_ratio`,
+  CASE WHEN formulas_3.bad_labels = 0
+    THEN formulas_3.tp * formulas_3.tn / NULLIF(formulas_3.fp * formulas_3.fn,
+    0) END AS `diagnostic_odds_ratio`
+{%- endif %}
+FROM formulas_3
 {% endmacro %}
 
 {% macro clickhouse__multiclass_metrics(model, truth, pred, segments) %}
+-- Written by polconf. Undefined values are NULL.
 WITH input_rows AS (
-  SELECT
-    {{ segments[0] | default(0) }} AS raw_segment_1,
+  SELECT {{ segments[0] | default(0) }} AS raw_segment_1,
     {{ segments[1] | default(0) }} AS raw_segment_2,
     {{ segments[2] | default(0) }} AS raw_segment_3,
     {{ segments[3] | default(0) }} AS raw_segment_4,
-    {{ segments[4] | default(0) }} AS raw_segment_5,
-    ({{ truth }}) AS raw_truth,
+    {{ segments[4] | default(0) }} AS raw_segment_5, ({{ truth }}) AS raw_truth,
     ({{ pred }}) AS raw_pred
   FROM {{ model }} AS t
-),
-clean_rows AS (
-  SELECT
-    s.raw_segment_1 AS segment_1,
-    s.raw_segment_2 AS segment_2,
-    s.raw_segment_3 AS segment_3,
-    s.raw_segment_4 AS segment_4,
-    s.raw_segment_5 AS segment_5,
-    CASE WHEN CASE WHEN match(toTypeName(s.raw_truth), '^[^\']*(Float|Decimal)') THEN toFloat64OrNull(toString(s.raw_truth)) END IS NULL OR COALESCE(NOT isNaN(CASE WHEN match(toTypeName(s.raw_truth), '^[^\']*(Float|Decimal)') THEN toFloat64OrNull(toString(s.raw_truth)) END), FALSE) THEN s.raw_truth END AS truth,
-    CASE WHEN CASE WHEN match(toTypeName(s.raw_pred), '^[^\']*(Float|Decimal)') THEN toFloat64OrNull(toString(s.raw_pred)) END IS NULL OR COALESCE(NOT isNaN(CASE WHEN match(toTypeName(s.raw_pred), '^[^\']*(Float|Decimal)') THEN toFloat64OrNull(toString(s.raw_pred)) END), FALSE) THEN s.raw_pred END AS pred
+), formulas AS (  -- What the next step uses more than once.
+  SELECT *,
+    CASE WHEN match(toTypeName(s.raw_truth), '^[^\']*(Float|Decimal)')
+      THEN toFloat64OrNull(toString(s.raw_truth)) END AS truth_term,
+    CASE WHEN match(toTypeName(s.raw_pred), '^[^\']*(Float|Decimal)')
+      THEN toFloat64OrNull(toString(s.raw_pred)) END AS pred_term
   FROM input_rows AS s
-),
-cells AS (
-  SELECT
-    s.segment_1 AS segment_1,
-    s.segment_2 AS segment_2,
-    s.segment_3 AS segment_3,
-    s.segment_4 AS segment_4,
-    s.segment_5 AS segment_5,
-    s.truth AS truth,
-    s.pred AS pred,
+), clean_rows AS (
+  SELECT s.raw_segment_1 AS segment_1, s.raw_segment_2 AS segment_2, s.raw_segment_3 AS segment_3,
+    s.raw_segment_4 AS segment_4, s.raw_segment_5 AS segment_5,
+    CASE WHEN s.truth_term IS NULL OR COALESCE(NOT isNaN(s.truth_term), FALSE)
+      THEN s.raw_truth END AS truth,
+    CASE WHEN s.pred_term IS NULL OR COALESCE(NOT isNaN(s.pred_term), FALSE)
+      THEN s.raw_pred END AS pred
+  FROM formulas AS s
+), cells AS (  -- Rows that count alike become one.
+  SELECT segment_1, segment_2, segment_3, segment_4, segment_5, truth, pred,
     toInt64(COUNT(*)) AS row_count
   FROM clean_rows AS s
   GROUP BY s.segment_1, s.segment_2, s.segment_3, s.segment_4, s.segment_5, s.truth, s.pred
-),
-checked_cells AS (
-  SELECT
-    *,
-    CASE WHEN CAST(COALESCE((SUM(CASE WHEN COALESCE(CASE WHEN match(toTypeName(s.pred), '^[^\']*(Float|Decimal)') THEN toFloat64OrNull(toString(s.pred)) END <> FLOOR(CASE WHEN match(toTypeName(s.pred), '^[^\']*(Float|Decimal)') THEN toFloat64OrNull(toString(s.pred)) END), FALSE) THEN s.row_count END) OVER () - 0), 0) AS Nullable(Int64)) > 0 THEN 1 ELSE 0 END AS bad_pred
+), formulas_2 AS (  -- What the next step uses more than once.
+  SELECT *,
+    CASE
+      WHEN COALESCE((SUM(CASE
+      WHEN COALESCE(CASE WHEN match(toTypeName(s.pred), '^[^\']*(Float|Decimal)')
+      THEN toFloat64OrNull(toString(s.pred)) END <> FLOOR(CASE
+      WHEN match(toTypeName(s.pred), '^[^\']*(Float|Decimal)')
+      THEN toFloat64OrNull(toString(s.pred)) END), FALSE) THEN s.row_count END) OVER () - 0), 0) > 0
+      THEN 1 ELSE 0 END AS bad_pred,
+    toBool(s.truth IS NOT NULL AND s.pred IS NOT NULL) AS n_term
   FROM cells AS s
-),
-counts AS (
-  SELECT
-    s.segment_1 AS segment_1,
-    s.segment_2 AS segment_2,
-    s.segment_3 AS segment_3,
-    s.segment_4 AS segment_4,
-    s.segment_5 AS segment_5,
-    s.truth AS truth,
-    s.pred AS pred,
-    CAST(CASE WHEN s.truth IS NOT NULL AND s.pred IS NOT NULL THEN s.row_count ELSE 0 END AS Nullable(Int64)) AS n,
-    CAST(CASE WHEN NOT (s.truth IS NOT NULL AND s.pred IS NOT NULL) THEN s.row_count ELSE 0 END AS Nullable(Int64)) AS n_missing,
-    CAST(CAST(CASE WHEN s.truth IS NOT NULL AND s.pred IS NOT NULL THEN s.row_count ELSE 0 END AS Nullable(Int64)) AS Nullable(Float64)) AS mass,
-    s.bad_pred AS bad_pred
-  FROM checked_cells AS s
-),
-variants AS (
+), formulas_3 AS (  -- What the next step uses more than once.
+  SELECT *, CAST(CASE WHEN s.n_term THEN s.row_count ELSE 0 END AS Nullable(Int64)) AS n
+  FROM formulas_2 AS s
+), counts AS (
+  SELECT segment_1, segment_2, segment_3, segment_4, segment_5, truth, pred, n,
+    CAST(CASE WHEN NOT s.n_term THEN s.row_count ELSE 0 END AS Nullable(Int64)) AS n_missing,
+    CAST(s.n AS Nullable(Float64)) AS mass, bad_pred
+  FROM formulas_3 AS s
+), variants AS (
   SELECT * FROM (VALUES (0), (1)) AS constants_table(variant)
-),
-repeated AS (
-  SELECT
-    l.segment_1 AS segment_1,
-    l.segment_2 AS segment_2,
-    l.segment_3 AS segment_3,
-    l.segment_4 AS segment_4,
-    l.segment_5 AS segment_5,
-    l.truth AS truth,
-    l.pred AS pred,
-    l.n AS n,
-    l.n_missing AS n_missing,
-    l.mass AS mass,
-    l.bad_pred AS bad_pred,
-    r.variant AS variant
+), repeated AS (
+  SELECT l.segment_1 AS segment_1, l.segment_2 AS segment_2, l.segment_3 AS segment_3,
+    l.segment_4 AS segment_4, l.segment_5 AS segment_5, l.truth AS truth, l.pred AS pred, l.n AS n,
+    l.n_missing AS n_missing, l.mass AS mass, l.bad_pred AS bad_pred, r.variant AS variant
   FROM counts AS l
   CROSS JOIN variants AS r
-),
-class_records AS (
-  SELECT
-    s.segment_1 AS segment_1,
-    s.segment_2 AS segment_2,
-    s.segment_3 AS segment_3,
-    s.segment_4 AS segment_4,
-    s.segment_5 AS segment_5,
-    s.bad_pred AS bad_pred,
-    CASE WHEN s.variant IN (0) THEN CASE WHEN s.truth IS NOT NULL AND s.pred IS NOT NULL THEN s.truth END ELSE CASE WHEN s.truth IS NOT NULL AND s.pred IS NOT NULL THEN s.pred END END AS label,
-    CASE WHEN s.variant IN (0) THEN CASE WHEN s.truth = s.pred THEN s.mass ELSE 0e0 END ELSE 0e0 END AS tp,
-    CASE WHEN s.variant IN (0) THEN 0e0 ELSE CASE WHEN s.truth = s.pred THEN 0e0 ELSE s.mass END END AS fp,
-    CASE WHEN s.variant IN (0) THEN CASE WHEN s.truth = s.pred THEN 0e0 ELSE s.mass END ELSE 0e0 END AS fn,
+), class_records AS (
+  SELECT segment_1, segment_2, segment_3, segment_4, segment_5, bad_pred,
+    CASE WHEN s.variant IN (0) THEN CASE WHEN s.truth IS NOT NULL AND s.pred IS NOT NULL
+      THEN s.truth END
+      ELSE CASE WHEN s.truth IS NOT NULL AND s.pred IS NOT NULL THEN s.pred END END AS label,
+    CASE WHEN s.variant IN (0) THEN CASE WHEN s.truth = s.pred THEN s.mass ELSE 0e0 END
+      ELSE 0e0 END AS tp,
+    CASE WHEN s.variant IN (0) THEN 0e0
+      ELSE CASE WHEN s.truth = s.pred THEN 0e0 ELSE s.mass END END AS fp,
+    CASE WHEN s.variant IN (0) THEN CASE WHEN s.truth = s.pred THEN 0e0 ELSE s.mass END
+      ELSE 0e0 END AS fn,
     CASE WHEN s.variant IN (0) THEN s.n ELSE 0 END AS n,
     CASE WHEN s.variant IN (0) THEN s.n_missing ELSE 0 END AS n_missing,
     CASE WHEN s.variant IN (0) THEN s.mass ELSE 0 END AS mass
   FROM repeated AS s
-),
-class_counts AS (
-  SELECT
-    s.segment_1 AS segment_1,
-    s.segment_2 AS segment_2,
-    s.segment_3 AS segment_3,
-    s.segment_4 AS segment_4,
-    s.segment_5 AS segment_5,
-    s.label AS label,
-    COALESCE((SUM(s.tp) - 0), 0) AS tp,
-    COALESCE((SUM(s.fp) - 0), 0) AS fp,
-    COALESCE((SUM(s.fn) - 0), 0) AS fn,
-    COALESCE((SUM(s.n) - 0), 0) AS n,
-    COALESCE((SUM(s.n_missing) - 0), 0) AS n_missing,
-    COALESCE((SUM(s.mass) - 0), 0) AS mass,
+), class_counts AS (
+  SELECT segment_1, segment_2, segment_3, segment_4, segment_5, label,
+    COALESCE((SUM(s.tp) - 0), 0) AS tp, COALESCE((SUM(s.fp) - 0), 0) AS fp,
+    COALESCE((SUM(s.fn) - 0), 0) AS fn, COALESCE((SUM(s.n) - 0), 0) AS n,
+    COALESCE((SUM(s.n_missing) - 0), 0) AS n_missing, COALESCE((SUM(s.mass) - 0), 0) AS mass,
     COALESCE(MAX(toNullable(s.bad_pred)), 0) AS bad_pred
   FROM class_records AS s
   GROUP BY s.segment_1, s.segment_2, s.segment_3, s.segment_4, s.segment_5, s.label
-),
-classes AS (
-  SELECT
-    *,
-    CASE WHEN s.label IS NOT NULL THEN COALESCE((SUM(s.mass) OVER (PARTITION BY s.segment_1, s.segment_2, s.segment_3, s.segment_4, s.segment_5) - 0), 0) - s.tp - s.fp - s.fn ELSE 0e0 END AS tn,
-    s.tp + s.fn AS support
+), folded AS (
+  SELECT segment_1, segment_2, segment_3, segment_4, segment_5, label, tp, fp, fn, n, n_missing,
+    bad_pred,
+    CASE WHEN s.label IS NOT NULL
+      THEN (SUM(s.mass) OVER (PARTITION BY s.segment_1, s.segment_2, s.segment_3, s.segment_4,
+      s.segment_5) - 0) - s.tp - s.fp - s.fn ELSE 0e0 END AS tn,
+    lowerUTF8(TRIM(CAST(s.label AS Nullable(String)))) AS folded
   FROM class_counts AS s
-),
-folded AS (
-  SELECT *, lowerUTF8(TRIM(CAST(s.label AS Nullable(String)))) AS folded
-  FROM classes AS s
-),
-spellings AS (
-  SELECT
-    *,
-    CASE WHEN MIN(toNullable(CAST(s.label AS Nullable(String)))) OVER (PARTITION BY s.folded) <> MAX(toNullable(CAST(s.label AS Nullable(String)))) OVER (PARTITION BY s.folded) THEN 1 ELSE 0 END AS twin
+), spellings AS (
+  SELECT segment_1, segment_2, segment_3, segment_4, segment_5, tp, fp, fn, n, n_missing, bad_pred,
+    tn,
+    CASE
+      WHEN MIN(toNullable(CAST(s.label AS Nullable(String))))
+      OVER (PARTITION BY s.folded) <> MAX(toNullable(CAST(s.label AS Nullable(String))))
+      OVER (PARTITION BY s.folded) THEN 1 ELSE 0 END AS twin
   FROM folded AS s
-),
-checked_labels AS (
-  SELECT *, MAX(toNullable(s.twin)) OVER () AS bad_spelling
+), checked_labels AS (
+  SELECT segment_1, segment_2, segment_3, segment_4, segment_5, tp, fp, fn, n, n_missing, bad_pred,
+    tn, MAX(toNullable(s.twin)) OVER () AS bad_spelling
   FROM spellings AS s
-),
-metrics AS (
-  SELECT
-    s.segment_1 AS segment_1,
-    s.segment_2 AS segment_2,
-    s.segment_3 AS segment_3,
-    s.segment_4 AS segment_4,
-    s.segment_5 AS segment_5,
-    COALESCE((SUM(s.n) - 0), 0) AS n,
-    COALESCE((SUM(s.n_missing) - 0), 0) AS n_missing,
-    COALESCE((SUM(s.tp) - 0), 0) / NULLIF(COALESCE((SUM(s.tp + s.fn) - 0), 0), 0) AS value_accuracy,
-    COALESCE((SUM(CASE WHEN s.tp + s.fp + s.fn > 0e0 AND COALESCE(s.tp / NULLIF(s.tp + s.fp, 0), CASE WHEN s.fn > 0e0 AND s.tp + s.fp = 0e0 THEN 0e0 END) IS NOT NULL THEN COALESCE(s.tp / NULLIF(s.tp + s.fp, 0), CASE WHEN s.fn > 0e0 AND s.tp + s.fp = 0e0 THEN 0e0 END) END) - 0), 0) / NULLIF(CAST(toInt64(COUNT(CASE WHEN s.tp + s.fp + s.fn > 0e0 AND COALESCE(s.tp / NULLIF(s.tp + s.fp, 0), CASE WHEN s.fn > 0e0 AND s.tp + s.fp = 0e0 THEN 0e0 END) IS NOT NULL THEN 1 END)) AS Nullable(Float64)), 0) AS value_precision,
-    COALESCE((SUM(CASE WHEN s.tp + s.fp + s.fn > 0e0 AND COALESCE(s.tp / NULLIF(s.tp + s.fn, 0), CASE WHEN s.fn > 0e0 AND s.tp + s.fp = 0e0 THEN 0e0 END) IS NOT NULL THEN COALESCE(s.tp / NULLIF(s.tp + s.fn, 0), CASE WHEN s.fn > 0e0 AND s.tp + s.fp = 0e0 THEN 0e0 END) END) - 0), 0) / NULLIF(CAST(toInt64(COUNT(CASE WHEN s.tp + s.fp + s.fn > 0e0 AND COALESCE(s.tp / NULLIF(s.tp + s.fn, 0), CASE WHEN s.fn > 0e0 AND s.tp + s.fp = 0e0 THEN 0e0 END) IS NOT NULL THEN 1 END)) AS Nullable(Float64)), 0) AS value_recall,
-    COALESCE((SUM(CASE WHEN s.tp + s.fp + s.fn > 0e0 AND COALESCE(s.fp / NULLIF(s.fp + s.tn, 0), CASE WHEN s.fn > 0e0 AND s.tp + s.fp = 0e0 THEN 1e0 END) IS NOT NULL THEN COALESCE(s.fp / NULLIF(s.fp + s.tn, 0), CASE WHEN s.fn > 0e0 AND s.tp + s.fp = 0e0 THEN 1e0 END) END) - 0), 0) / NULLIF(CAST(toInt64(COUNT(CASE WHEN s.tp + s.fp + s.fn > 0e0 AND COALESCE(s.fp / NULLIF(s.fp + s.tn, 0), CASE WHEN s.fn > 0e0 AND s.tp + s.fp = 0e0 THEN 1e0 END) IS NOT NULL THEN 1 END)) AS Nullable(Float64)), 0) AS value_fpr,
-    COALESCE((SUM(CASE WHEN s.tp + s.fp + s.fn > 0e0 AND COALESCE(2e0 * s.tp / NULLIF(2e0 * s.tp + s.fp + s.fn, 0), CASE WHEN s.fn > 0e0 AND s.tp + s.fp = 0e0 THEN 0e0 END) IS NOT NULL THEN COALESCE(2e0 * s.tp / NULLIF(2e0 * s.tp + s.fp + s.fn, 0), CASE WHEN s.fn > 0e0 AND s.tp + s.fp = 0e0 THEN 0e0 END) END) - 0), 0) / NULLIF(CAST(toInt64(COUNT(CASE WHEN s.tp + s.fp + s.fn > 0e0 AND COALESCE(2e0 * s.tp / NULLIF(2e0 * s.tp + s.fp + s.fn, 0), CASE WHEN s.fn > 0e0 AND s.tp + s.fp = 0e0 THEN 0e0 END) IS NOT NULL THEN 1 END)) AS Nullable(Float64)), 0) AS value_f1,
-    COALESCE(MAX(toNullable(s.bad_pred)), 0) AS bad_pred,
-    COALESCE(MAX(toNullable(s.bad_spelling)), 0) AS bad_spelling
-  FROM checked_labels AS s
-  GROUP BY s.segment_1, s.segment_2, s.segment_3, s.segment_4, s.segment_5
+), metrics AS (
+  SELECT segment_1, segment_2, segment_3, segment_4, segment_5, (SUM(s.n) - 0) AS n,
+    (SUM(s.n_missing) - 0) AS n_missing,
+    (SUM(s.tp) - 0) / NULLIF(COALESCE((SUM(s.tp + s.fn) - 0), 0), 0) AS value_accuracy,
+    COALESCE((SUM(CASE
+      WHEN s.tp + s.fp + s.fn > 0
+      AND COALESCE(s.tp / NULLIF(s.tp + s.fp, 0), CASE WHEN s.fn > 0 AND s.tp + s.fp = 0
+      THEN 0e0 END) IS NOT NULL
+      THEN COALESCE(s.tp / NULLIF(s.tp + s.fp, 0), CASE WHEN s.fn > 0 AND s.tp + s.fp = 0
+      THEN 0e0 END) END) - 0), 0)
+      /
+      NULLIF(CAST(toInt64(COUNT(CASE
+      WHEN s.tp + s.fp + s.fn > 0
+      AND COALESCE(s.tp / NULLIF(s.tp + s.fp, 0), CASE WHEN s.fn > 0 AND s.tp + s.fp = 0
+      THEN 0e0 END) IS NOT NULL THEN 1 END)) AS Nullable(Float64)), 0) AS value_precision,
+    COALESCE((SUM(CASE
+      WHEN s.tp + s.fp + s.fn > 0
+      AND COALESCE(s.tp / NULLIF(s.tp + s.fn, 0), CASE WHEN s.fn > 0 AND s.tp + s.fp = 0
+      THEN 0e0 END) IS NOT NULL
+      THEN COALESCE(s.tp / NULLIF(s.tp + s.fn, 0), CASE WHEN s.fn > 0 AND s.tp + s.fp = 0
+      THEN 0e0 END) END) - 0), 0)
+      /
+      NULLIF(CAST(toInt64(COUNT(CASE
+      WHEN s.tp + s.fp + s.fn > 0
+      AND COALESCE(s.tp / NULLIF(s.tp + s.fn, 0), CASE WHEN s.fn > 0 AND s.tp + s.fp = 0
+      THEN 0e0 END) IS NOT NULL THEN 1 END)) AS Nullable(Float64)), 0) AS value_recall,
+    COALESCE((SUM(CASE
+      WHEN s.tp + s.fp + s.fn > 0
+      AND COALESCE(s.fp / NULLIF(s.fp + s.tn, 0), CASE WHEN s.fn > 0 AND s.tp + s.fp = 0
+      THEN 1e0 END) IS NOT NULL
+      THEN COALESCE(s.fp / NULLIF(s.fp + s.tn, 0), CASE WHEN s.fn > 0 AND s.tp + s.fp = 0
+      THEN 1e0 END) END) - 0), 0)
+      /
+      NULLIF(CAST(toInt64(COUNT(CASE
+      WHEN s.tp + s.fp + s.fn > 0
+      AND COALESCE(s.fp / NULLIF(s.fp + s.tn, 0), CASE WHEN s.fn > 0 AND s.tp + s.fp = 0
+      THEN 1e0 END) IS NOT NULL THEN 1 END)) AS Nullable(Float64)), 0) AS value_fpr,
+    COALESCE((SUM(CASE
+      WHEN s.tp + s.fp + s.fn > 0 AND COALESCE(2 * s.tp / NULLIF(2 * s.tp + s.fp + s.fn, 0),
+      CASE WHEN s.fn > 0 AND s.tp + s.fp = 0 THEN 0e0 END) IS NOT NULL
+      THEN COALESCE(2 * s.tp / NULLIF(2 * s.tp + s.fp + s.fn, 0),
+      CASE WHEN s.fn > 0 AND s.tp + s.fp = 0 THEN 0e0 END) END) - 0), 0)
+      /
+      NULLIF(CAST(toInt64(COUNT(CASE
+      WHEN s.tp + s.fp + s.fn > 0 AND COALESCE(2 * s.tp / NULLIF(2 * s.tp + s.fp + s.fn, 0),
+      CASE WHEN s.fn > 0 AND s.tp + s.fp = 0 THEN 0e0 END) IS NOT NULL THEN 1 END))
+      AS Nullable(Float64)), 0) AS value_f1,
+    toBool(COALESCE(MAX(toNullable(s.bad_pred)), 0) = 0
+      AND COALESCE(MAX(toNullable(s.bad_spelling)), 0) = 0) AS formula
+  FROM checked_labels AS s GROUP BY s.segment_1, s.segment_2, s.segment_3, s.segment_4, s.segment_5
 )
-SELECT
-  {% if segments[0] %}metrics.segment_1 AS {{ segments[0] }},{% endif %}
-  {% if segments[1] %}metrics.segment_2 AS {{ segments[1] }},{% endif %}
-  {% if segments[2] %}metrics.segment_3 AS {{ segments[2] }},{% endif %}
-  {% if segments[3] %}metrics.segment_4 AS {{ segments[3] }},{% endif %}
-  {% if segments[4] %}metrics.segment_5 AS {{ segments[4] }},{% endif %}
-  CASE WHEN metrics.bad_pred = 0 AND metrics.bad_spelling = 0 THEN CAST(metrics.n AS Nullable(Int64)) END AS `n`,
-  CASE WHEN metrics.bad_pred = 0 AND metrics.bad_spelling = 0 THEN CAST(metrics.n_missing AS Nullable(Int64)) END AS `n_missing`,
-  CASE WHEN metrics.bad_pred = 0 AND metrics.bad_spelling = 0 THEN metrics.value_accuracy END AS `accuracy`,
-  CASE WHEN metrics.bad_pred = 0 AND metrics.bad_spelling = 0 THEN metrics.value_precision END AS `precision`,
-  CASE WHEN metrics.bad_pred = 0 AND metrics.bad_spelling = 0 THEN metrics.value_recall END AS `recall`,
-  CASE WHEN metrics.bad_pred = 0 AND metrics.bad_spelling = 0 THEN metrics.value_fpr END AS `fpr`,
-  CASE WHEN metrics.bad_pred = 0 AND metrics.bad_spelling = 0 THEN metrics.value_f1 END AS `f1`
+SELECT {% if segments[0] %}metrics.segment_1 AS {{ segments[0] }},{% endif %} {% if segments[1] %}metrics.segment_2 AS {{ segments[1] }},{% endif %} {% if segments[2] %}metrics.segment_3 AS {{ segments[2] }},{% endif %}
+  {% if segments[3] %}metrics.segment_4 AS {{ segments[3] }},{% endif %} {% if segments[4] %}metrics.segment_5 AS {{ segments[4] }},{% endif %}
+  CASE WHEN metrics.formula THEN CAST(metrics.n AS Nullable(Int64)) END AS `n`,
+  CASE WHEN metrics.formula THEN CAST(metrics.n_missing AS Nullable(Int64)) END AS `n_missing`,
+  CASE WHEN metrics.formula THEN metrics.value_accuracy END AS `accuracy`,
+  CASE WHEN metrics.formula THEN metrics.value_precision END AS `precision`,
+  CASE WHEN metrics.formula THEN metrics.value_recall END AS `recall`,
+  CASE WHEN metrics.formula THEN metrics.value_fpr END AS `fpr`,
+  CASE WHEN metrics.formula THEN metrics.value_f1 END AS `f1`
 FROM metrics
 {% endmacro %}
 
 {% macro clickhouse__confusion(model, truth, pred, segments) %}
+-- Written by polconf. Undefined values are NULL.
 WITH input_rows AS (
-  SELECT
-    {{ segments[0] | default(0) }} AS raw_segment_1,
+  SELECT {{ segments[0] | default(0) }} AS raw_segment_1,
     {{ segments[1] | default(0) }} AS raw_segment_2,
     {{ segments[2] | default(0) }} AS raw_segment_3,
     {{ segments[3] | default(0) }} AS raw_segment_4,
-    {{ segments[4] | default(0) }} AS raw_segment_5,
-    ({{ truth }}) AS raw_truth,
+    {{ segments[4] | default(0) }} AS raw_segment_5, ({{ truth }}) AS raw_truth,
     ({{ pred }}) AS raw_pred
   FROM {{ model }} AS t
-),
-clean_rows AS (
-  SELECT
-    s.raw_segment_1 AS segment_1,
-    s.raw_segment_2 AS segment_2,
-    s.raw_segment_3 AS segment_3,
-    s.raw_segment_4 AS segment_4,
-    s.raw_segment_5 AS segment_5,
-    CASE WHEN CASE WHEN match(toTypeName(s.raw_truth), '^[^\']*(Float|Decimal)') THEN toFloat64OrNull(toString(s.raw_truth)) END IS NULL OR COALESCE(NOT isNaN(CASE WHEN match(toTypeName(s.raw_truth), '^[^\']*(Float|Decimal)') THEN toFloat64OrNull(toString(s.raw_truth)) END), FALSE) THEN s.raw_truth END AS truth,
-    CASE WHEN CASE WHEN match(toTypeName(s.raw_pred), '^[^\']*(Float|Decimal)') THEN toFloat64OrNull(toString(s.raw_pred)) END IS NULL OR COALESCE(NOT isNaN(CASE WHEN match(toTypeName(s.raw_pred), '^[^\']*(Float|Decimal)') THEN toFloat64OrNull(toString(s.raw_pred)) END), FALSE) THEN s.raw_pred END AS pred
+), formulas AS (  -- What the next step uses more than once.
+  SELECT *,
+    CASE WHEN match(toTypeName(s.raw_truth), '^[^\']*(Float|Decimal)')
+      THEN toFloat64OrNull(toString(s.raw_truth)) END AS truth_term,
+    CASE WHEN match(toTypeName(s.raw_pred), '^[^\']*(Float|Decimal)')
+      THEN toFloat64OrNull(toString(s.raw_pred)) END AS pred_term
   FROM input_rows AS s
-),
-cells AS (
-  SELECT
-    s.segment_1 AS segment_1,
-    s.segment_2 AS segment_2,
-    s.segment_3 AS segment_3,
-    s.segment_4 AS segment_4,
-    s.segment_5 AS segment_5,
-    s.truth AS truth,
-    s.pred AS pred,
+), clean_rows AS (
+  SELECT s.raw_segment_1 AS segment_1, s.raw_segment_2 AS segment_2, s.raw_segment_3 AS segment_3,
+    s.raw_segment_4 AS segment_4, s.raw_segment_5 AS segment_5,
+    CASE WHEN s.truth_term IS NULL OR COALESCE(NOT isNaN(s.truth_term), FALSE)
+      THEN s.raw_truth END AS truth,
+    CASE WHEN s.pred_term IS NULL OR COALESCE(NOT isNaN(s.pred_term), FALSE)
+      THEN s.raw_pred END AS pred
+  FROM formulas AS s
+), cells AS (  -- Rows that count alike become one.
+  SELECT segment_1, segment_2, segment_3, segment_4, segment_5, truth, pred,
     toInt64(COUNT(*)) AS row_count
   FROM clean_rows AS s
   GROUP BY s.segment_1, s.segment_2, s.segment_3, s.segment_4, s.segment_5, s.truth, s.pred
-),
-checked_cells AS (
-  SELECT
-    *,
-    CASE WHEN CAST(COALESCE((SUM(CASE WHEN COALESCE(CASE WHEN match(toTypeName(s.pred), '^[^\']*(Float|Decimal)') THEN toFloat64OrNull(toString(s.pred)) END <> FLOOR(CASE WHEN match(toTypeName(s.pred), '^[^\']*(Float|Decimal)') THEN toFloat64OrNull(toString(s.pred)) END), FALSE) THEN s.row_count END) OVER () - 0), 0) AS Nullable(Int64)) > 0 THEN 1 ELSE 0 END AS bad_pred
+), counts AS (
+  SELECT segment_1, segment_2, segment_3, segment_4, segment_5, truth, pred, s.row_count AS n,
+    CASE
+      WHEN COALESCE((SUM(CASE
+      WHEN COALESCE(CASE WHEN match(toTypeName(s.pred), '^[^\']*(Float|Decimal)')
+      THEN toFloat64OrNull(toString(s.pred)) END <> FLOOR(CASE
+      WHEN match(toTypeName(s.pred), '^[^\']*(Float|Decimal)')
+      THEN toFloat64OrNull(toString(s.pred)) END), FALSE) THEN s.row_count END) OVER () - 0), 0) > 0
+      THEN 1 ELSE 0 END AS bad_pred
   FROM cells AS s
-),
-counts AS (
-  SELECT
-    s.segment_1 AS segment_1,
-    s.segment_2 AS segment_2,
-    s.segment_3 AS segment_3,
-    s.segment_4 AS segment_4,
-    s.segment_5 AS segment_5,
-    s.truth AS truth,
-    s.pred AS pred,
-    CAST(s.row_count AS Nullable(Int64)) AS n,
-    CAST(CAST(s.row_count AS Nullable(Int64)) AS Nullable(Float64)) AS mass,
-    s.bad_pred AS bad_pred
-  FROM checked_cells AS s
-),
-variants AS (
+), variants AS (
   SELECT * FROM (VALUES (0), (1)) AS constants_table(variant)
-),
-repeated AS (
-  SELECT
-    l.segment_1 AS segment_1,
-    l.segment_2 AS segment_2,
-    l.segment_3 AS segment_3,
-    l.segment_4 AS segment_4,
-    l.segment_5 AS segment_5,
-    l.truth AS truth,
-    l.pred AS pred,
-    l.n AS n,
-    l.mass AS mass,
-    l.bad_pred AS bad_pred,
-    r.variant AS variant
+), repeated AS (
+  SELECT l.segment_1 AS segment_1, l.segment_2 AS segment_2, l.segment_3 AS segment_3,
+    l.segment_4 AS segment_4, l.segment_5 AS segment_5, l.truth AS truth, l.pred AS pred, l.n AS n,
+    l.bad_pred AS bad_pred, r.variant AS variant
   FROM counts AS l
   CROSS JOIN variants AS r
-),
-cell_labels AS (
-  SELECT
-    s.segment_1 AS segment_1,
-    s.segment_2 AS segment_2,
-    s.segment_3 AS segment_3,
-    s.segment_4 AS segment_4,
-    s.segment_5 AS segment_5,
-    s.truth AS truth,
-    s.pred AS pred,
-    s.n AS n,
-    s.mass AS mass,
-    s.bad_pred AS bad_pred,
+), cell_labels AS (
+  SELECT segment_1, segment_2, segment_3, segment_4, segment_5, truth, pred, n, bad_pred,
     CASE WHEN s.variant IN (0) THEN s.pred ELSE s.truth END AS label,
     CASE WHEN s.variant IN (0) THEN 0 ELSE 1 END AS own
   FROM repeated AS s
-),
-folded AS (
+), folded AS (
   SELECT *, lowerUTF8(TRIM(CAST(s.label AS Nullable(String)))) AS folded
   FROM cell_labels AS s
-),
-spellings AS (
-  SELECT
-    *,
-    CASE WHEN MIN(toNullable(CAST(s.label AS Nullable(String)))) OVER (PARTITION BY s.folded) <> MAX(toNullable(CAST(s.label AS Nullable(String)))) OVER (PARTITION BY s.folded) THEN 1 ELSE 0 END AS twin
+), spellings AS (
+  SELECT segment_1, segment_2, segment_3, segment_4, segment_5, truth, pred, n, bad_pred, own,
+    CASE
+      WHEN MIN(toNullable(CAST(s.label AS Nullable(String))))
+      OVER (PARTITION BY s.folded) <> MAX(toNullable(CAST(s.label AS Nullable(String))))
+      OVER (PARTITION BY s.folded) THEN 1 ELSE 0 END AS twin
   FROM folded AS s
-),
-checked_labels AS (
-  SELECT *, MAX(toNullable(s.twin)) OVER () AS bad_spelling
+), checked_labels AS (
+  SELECT segment_1, segment_2, segment_3, segment_4, segment_5, truth, pred, n, bad_pred, own,
+    MAX(toNullable(s.twin)) OVER () AS bad_spelling
   FROM spellings AS s
-),
-own_cells AS (
-  SELECT *
-  FROM checked_labels AS s
-  WHERE s.own = 1
 )
-SELECT
-  {% if segments[0] %}own_cells.segment_1 AS {{ segments[0] }},{% endif %}
-  {% if segments[1] %}own_cells.segment_2 AS {{ segments[1] }},{% endif %}
-  {% if segments[2] %}own_cells.segment_3 AS {{ segments[2] }},{% endif %}
-  {% if segments[3] %}own_cells.segment_4 AS {{ segments[3] }},{% endif %}
-  {% if segments[4] %}own_cells.segment_5 AS {{ segments[4] }},{% endif %}
-  own_cells.truth AS `truth`,
-  own_cells.pred AS `pred`,
-  CASE WHEN own_cells.bad_pred = 0 AND own_cells.bad_spelling = 0 THEN CAST(own_cells.n AS Nullable(Int64)) END AS `count`
-FROM own_cells
+SELECT {% if segments[0] %}checked_labels.segment_1 AS {{ segments[0] }},{% endif %} {% if segments[1] %}checked_labels.segment_2 AS {{ segments[1] }},{% endif %}
+  {% if segments[2] %}checked_labels.segment_3 AS {{ segments[2] }},{% endif %} {% if segments[3] %}checked_labels.segment_4 AS {{ segments[3] }},{% endif %}
+  {% if segments[4] %}checked_labels.segment_5 AS {{ segments[4] }},{% endif %} checked_labels.truth AS `truth`,
+  checked_labels.pred AS `pred`,
+  CASE WHEN checked_labels.bad_pred = 0 AND checked_labels.bad_spelling = 0
+    THEN checked_labels.n END AS `count`
+FROM checked_labels
+WHERE checked_labels.own = 1
 {% endmacro %}
 
 {% macro clickhouse__per_class(model, truth, pred, segments) %}
+-- Written by polconf. Undefined values are NULL.
 WITH input_rows AS (
-  SELECT
-    {{ segments[0] | default(0) }} AS raw_segment_1,
+  SELECT {{ segments[0] | default(0) }} AS raw_segment_1,
     {{ segments[1] | default(0) }} AS raw_segment_2,
     {{ segments[2] | default(0) }} AS raw_segment_3,
     {{ segments[3] | default(0) }} AS raw_segment_4,
-    {{ segments[4] | default(0) }} AS raw_segment_5,
-    ({{ truth }}) AS raw_truth,
+    {{ segments[4] | default(0) }} AS raw_segment_5, ({{ truth }}) AS raw_truth,
     ({{ pred }}) AS raw_pred
   FROM {{ model }} AS t
-),
-clean_rows AS (
-  SELECT
-    s.raw_segment_1 AS segment_1,
-    s.raw_segment_2 AS segment_2,
-    s.raw_segment_3 AS segment_3,
-    s.raw_segment_4 AS segment_4,
-    s.raw_segment_5 AS segment_5,
-    CASE WHEN CASE WHEN match(toTypeName(s.raw_truth), '^[^\']*(Float|Decimal)') THEN toFloat64OrNull(toString(s.raw_truth)) END IS NULL OR COALESCE(NOT isNaN(CASE WHEN match(toTypeName(s.raw_truth), '^[^\']*(Float|Decimal)') THEN toFloat64OrNull(toString(s.raw_truth)) END), FALSE) THEN s.raw_truth END AS truth,
-    CASE WHEN CASE WHEN match(toTypeName(s.raw_pred), '^[^\']*(Float|Decimal)') THEN toFloat64OrNull(toString(s.raw_pred)) END IS NULL OR COALESCE(NOT isNaN(CASE WHEN match(toTypeName(s.raw_pred), '^[^\']*(Float|Decimal)') THEN toFloat64OrNull(toString(s.raw_pred)) END), FALSE) THEN s.raw_pred END AS pred
+), formulas AS (  -- What the next step uses more than once.
+  SELECT *,
+    CASE WHEN match(toTypeName(s.raw_truth), '^[^\']*(Float|Decimal)')
+      THEN toFloat64OrNull(toString(s.raw_truth)) END AS truth_term,
+    CASE WHEN match(toTypeName(s.raw_pred), '^[^\']*(Float|Decimal)')
+      THEN toFloat64OrNull(toString(s.raw_pred)) END AS pred_term
   FROM input_rows AS s
-),
-cells AS (
-  SELECT
-    s.segment_1 AS segment_1,
-    s.segment_2 AS segment_2,
-    s.segment_3 AS segment_3,
-    s.segment_4 AS segment_4,
-    s.segment_5 AS segment_5,
-    s.truth AS truth,
-    s.pred AS pred,
+), clean_rows AS (
+  SELECT s.raw_segment_1 AS segment_1, s.raw_segment_2 AS segment_2, s.raw_segment_3 AS segment_3,
+    s.raw_segment_4 AS segment_4, s.raw_segment_5 AS segment_5,
+    CASE WHEN s.truth_term IS NULL OR COALESCE(NOT isNaN(s.truth_term), FALSE)
+      THEN s.raw_truth END AS truth,
+    CASE WHEN s.pred_term IS NULL OR COALESCE(NOT isNaN(s.pred_term), FALSE)
+      THEN s.raw_pred END AS pred
+  FROM formulas AS s
+), cells AS (  -- Rows that count alike become one.
+  SELECT segment_1, segment_2, segment_3, segment_4, segment_5, truth, pred,
     toInt64(COUNT(*)) AS row_count
   FROM clean_rows AS s
   GROUP BY s.segment_1, s.segment_2, s.segment_3, s.segment_4, s.segment_5, s.truth, s.pred
-),
-checked_cells AS (
-  SELECT
-    *,
-    CASE WHEN CAST(COALESCE((SUM(CASE WHEN COALESCE(CASE WHEN match(toTypeName(s.pred), '^[^\']*(Float|Decimal)') THEN toFloat64OrNull(toString(s.pred)) END <> FLOOR(CASE WHEN match(toTypeName(s.pred), '^[^\']*(Float|Decimal)') THEN toFloat64OrNull(toString(s.pred)) END), FALSE) THEN s.row_count END) OVER () - 0), 0) AS Nullable(Int64)) > 0 THEN 1 ELSE 0 END AS bad_pred
+), counts AS (
+  SELECT segment_1, segment_2, segment_3, segment_4, segment_5, truth, pred,
+    CAST(CAST(CASE WHEN s.truth IS NOT NULL AND s.pred IS NOT NULL THEN s.row_count
+      ELSE 0 END AS Nullable(Int64)) AS Nullable(Float64)) AS mass,
+    CASE
+      WHEN COALESCE((SUM(CASE
+      WHEN COALESCE(CASE WHEN match(toTypeName(s.pred), '^[^\']*(Float|Decimal)')
+      THEN toFloat64OrNull(toString(s.pred)) END <> FLOOR(CASE
+      WHEN match(toTypeName(s.pred), '^[^\']*(Float|Decimal)')
+      THEN toFloat64OrNull(toString(s.pred)) END), FALSE) THEN s.row_count END) OVER () - 0), 0) > 0
+      THEN 1 ELSE 0 END AS bad_pred
   FROM cells AS s
-),
-counts AS (
-  SELECT
-    s.segment_1 AS segment_1,
-    s.segment_2 AS segment_2,
-    s.segment_3 AS segment_3,
-    s.segment_4 AS segment_4,
-    s.segment_5 AS segment_5,
-    s.truth AS truth,
-    s.pred AS pred,
-    CAST(CASE WHEN s.truth IS NOT NULL AND s.pred IS NOT NULL THEN s.row_count ELSE 0 END AS Nullable(Int64)) AS n,
-    CAST(CASE WHEN NOT (s.truth IS NOT NULL AND s.pred IS NOT NULL) THEN s.row_count ELSE 0 END AS Nullable(Int64)) AS n_missing,
-    CAST(CAST(CASE WHEN s.truth IS NOT NULL AND s.pred IS NOT NULL THEN s.row_count ELSE 0 END AS Nullable(Int64)) AS Nullable(Float64)) AS mass,
-    s.bad_pred AS bad_pred
-  FROM checked_cells AS s
-),
-variants AS (
+), variants AS (
   SELECT * FROM (VALUES (0), (1)) AS constants_table(variant)
-),
-repeated AS (
-  SELECT
-    l.segment_1 AS segment_1,
-    l.segment_2 AS segment_2,
-    l.segment_3 AS segment_3,
-    l.segment_4 AS segment_4,
-    l.segment_5 AS segment_5,
-    l.truth AS truth,
-    l.pred AS pred,
-    l.n AS n,
-    l.n_missing AS n_missing,
-    l.mass AS mass,
-    l.bad_pred AS bad_pred,
-    r.variant AS variant
+), repeated AS (
+  SELECT l.segment_1 AS segment_1, l.segment_2 AS segment_2, l.segment_3 AS segment_3,
+    l.segment_4 AS segment_4, l.segment_5 AS segment_5, l.truth AS truth, l.pred AS pred,
+    l.mass AS mass, l.bad_pred AS bad_pred, r.variant AS variant
   FROM counts AS l
   CROSS JOIN variants AS r
-),
-class_records AS (
-  SELECT
-    s.segment_1 AS segment_1,
-    s.segment_2 AS segment_2,
-    s.segment_3 AS segment_3,
-    s.segment_4 AS segment_4,
-    s.segment_5 AS segment_5,
-    s.bad_pred AS bad_pred,
-    CASE WHEN s.variant IN (0) THEN CASE WHEN s.truth IS NOT NULL AND s.pred IS NOT NULL THEN s.truth END ELSE CASE WHEN s.truth IS NOT NULL AND s.pred IS NOT NULL THEN s.pred END END AS label,
-    CASE WHEN s.variant IN (0) THEN CASE WHEN s.truth = s.pred THEN s.mass ELSE 0e0 END ELSE 0e0 END AS tp,
-    CASE WHEN s.variant IN (0) THEN 0e0 ELSE CASE WHEN s.truth = s.pred THEN 0e0 ELSE s.mass END END AS fp,
-    CASE WHEN s.variant IN (0) THEN CASE WHEN s.truth = s.pred THEN 0e0 ELSE s.mass END ELSE 0e0 END AS fn,
-    CASE WHEN s.variant IN (0) THEN s.n ELSE 0 END AS n,
-    CASE WHEN s.variant IN (0) THEN s.n_missing ELSE 0 END AS n_missing,
+), class_records AS (
+  SELECT segment_1, segment_2, segment_3, segment_4, segment_5, bad_pred,
+    CASE WHEN s.variant IN (0) THEN CASE WHEN s.truth IS NOT NULL AND s.pred IS NOT NULL
+      THEN s.truth END
+      ELSE CASE WHEN s.truth IS NOT NULL AND s.pred IS NOT NULL THEN s.pred END END AS label,
+    CASE WHEN s.variant IN (0) THEN CASE WHEN s.truth = s.pred THEN s.mass ELSE 0e0 END
+      ELSE 0e0 END AS tp,
+    CASE WHEN s.variant IN (0) THEN 0e0
+      ELSE CASE WHEN s.truth = s.pred THEN 0e0 ELSE s.mass END END AS fp,
+    CASE WHEN s.variant IN (0) THEN CASE WHEN s.truth = s.pred THEN 0e0 ELSE s.mass END
+      ELSE 0e0 END AS fn,
     CASE WHEN s.variant IN (0) THEN s.mass ELSE 0 END AS mass
   FROM repeated AS s
-),
-class_counts AS (
-  SELECT
-    s.segment_1 AS segment_1,
-    s.segment_2 AS segment_2,
-    s.segment_3 AS segment_3,
-    s.segment_4 AS segment_4,
-    s.segment_5 AS segment_5,
-    s.label AS label,
-    COALESCE((SUM(s.tp) - 0), 0) AS tp,
-    COALESCE((SUM(s.fp) - 0), 0) AS fp,
-    COALESCE((SUM(s.fn) - 0), 0) AS fn,
-    COALESCE((SUM(s.n) - 0), 0) AS n,
-    COALESCE((SUM(s.n_missing) - 0), 0) AS n_missing,
-    COALESCE((SUM(s.mass) - 0), 0) AS mass,
+), class_counts AS (
+  SELECT segment_1, segment_2, segment_3, segment_4, segment_5, label,
+    COALESCE((SUM(s.tp) - 0), 0) AS tp, COALESCE((SUM(s.fp) - 0), 0) AS fp,
+    COALESCE((SUM(s.fn) - 0), 0) AS fn, COALESCE((SUM(s.mass) - 0), 0) AS mass,
     COALESCE(MAX(toNullable(s.bad_pred)), 0) AS bad_pred
   FROM class_records AS s
   GROUP BY s.segment_1, s.segment_2, s.segment_3, s.segment_4, s.segment_5, s.label
-),
-classes AS (
-  SELECT
-    *,
-    CASE WHEN s.label IS NOT NULL THEN COALESCE((SUM(s.mass) OVER (PARTITION BY s.segment_1, s.segment_2, s.segment_3, s.segment_4, s.segment_5) - 0), 0) - s.tp - s.fp - s.fn ELSE 0e0 END AS tn,
-    s.tp + s.fn AS support
+), folded AS (
+  SELECT segment_1, segment_2, segment_3, segment_4, segment_5, label, tp, fp, fn, bad_pred,
+    CASE WHEN s.label IS NOT NULL
+      THEN (SUM(s.mass) OVER (PARTITION BY s.segment_1, s.segment_2, s.segment_3, s.segment_4,
+      s.segment_5) - 0) - s.tp - s.fp - s.fn ELSE 0e0 END AS tn,
+    s.tp + s.fn AS support, lowerUTF8(TRIM(CAST(s.label AS Nullable(String)))) AS folded
   FROM class_counts AS s
-),
-folded AS (
-  SELECT *, lowerUTF8(TRIM(CAST(s.label AS Nullable(String)))) AS folded
-  FROM classes AS s
-),
-spellings AS (
-  SELECT
-    *,
-    CASE WHEN MIN(toNullable(CAST(s.label AS Nullable(String)))) OVER (PARTITION BY s.folded) <> MAX(toNullable(CAST(s.label AS Nullable(String)))) OVER (PARTITION BY s.folded) THEN 1 ELSE 0 END AS twin
+), spellings AS (
+  SELECT segment_1, segment_2, segment_3, segment_4, segment_5, label, tp, fp, fn, bad_pred, tn,
+    support,
+    CASE
+      WHEN MIN(toNullable(CAST(s.label AS Nullable(String))))
+      OVER (PARTITION BY s.folded) <> MAX(toNullable(CAST(s.label AS Nullable(String))))
+      OVER (PARTITION BY s.folded) THEN 1 ELSE 0 END AS twin
   FROM folded AS s
-),
-checked_labels AS (
-  SELECT *, MAX(toNullable(s.twin)) OVER () AS bad_spelling
+), marked_classes AS (
+  SELECT segment_1, segment_2, segment_3, segment_4, segment_5, label, tp, fp, fn, bad_pred, tn,
+    support, MAX(toNullable(s.twin)) OVER () AS bad_spelling,
+    MAX(toNullable(CASE WHEN s.label IS NOT NULL THEN 1 ELSE 0 END))
+      OVER (PARTITION BY s.segment_1, s.segment_2, s.segment_3, s.segment_4,
+      s.segment_5) AS has_class
   FROM spellings AS s
-),
-marked_classes AS (
-  SELECT
-    *,
-    MAX(toNullable(CASE WHEN s.label IS NOT NULL THEN 1 ELSE 0 END)) OVER (PARTITION BY s.segment_1, s.segment_2, s.segment_3, s.segment_4, s.segment_5) AS has_class
-  FROM checked_labels AS s
-),
-real_classes AS (
-  SELECT *
-  FROM marked_classes AS s
-  WHERE s.label IS NOT NULL OR s.has_class = 0
-),
-metrics AS (
-  SELECT
-    *,
+), formulas_2 AS (  -- What the next step uses more than once.
+  SELECT segment_1, segment_2, segment_3, segment_4, segment_5, label, support,
     (s.tp + s.tn) / NULLIF(s.tp + s.fp + s.fn + s.tn, 0) AS value_accuracy,
-    s.tp / NULLIF(s.tp + s.fp, 0) AS value_precision,
-    s.tp / NULLIF(s.tp + s.fn, 0) AS value_recall,
+    s.tp / NULLIF(s.tp + s.fp, 0) AS value_precision, s.tp / NULLIF(s.tp + s.fn, 0) AS value_recall,
     s.fp / NULLIF(s.fp + s.tn, 0) AS value_fpr,
-    2e0 * s.tp / NULLIF(2e0 * s.tp + s.fp + s.fn, 0) AS value_f1
-  FROM real_classes AS s
+    2 * s.tp / NULLIF(2 * s.tp + s.fp + s.fn, 0) AS value_f1,
+    toBool(s.bad_pred = 0 AND s.bad_spelling = 0) AS formula
+  FROM marked_classes AS s WHERE s.label IS NOT NULL OR s.has_class = 0
 )
-SELECT
-  {% if segments[0] %}metrics.segment_1 AS {{ segments[0] }},{% endif %}
-  {% if segments[1] %}metrics.segment_2 AS {{ segments[1] }},{% endif %}
-  {% if segments[2] %}metrics.segment_3 AS {{ segments[2] }},{% endif %}
-  {% if segments[3] %}metrics.segment_4 AS {{ segments[3] }},{% endif %}
-  {% if segments[4] %}metrics.segment_5 AS {{ segments[4] }},{% endif %}
-  metrics.label AS `label`,
-  CASE WHEN metrics.bad_pred = 0 AND metrics.bad_spelling = 0 THEN CAST(metrics.support AS Nullable(Int64)) END AS `support`,
-  CASE WHEN metrics.bad_pred = 0 AND metrics.bad_spelling = 0 THEN metrics.value_accuracy END AS `accuracy`,
-  CASE WHEN metrics.bad_pred = 0 AND metrics.bad_spelling = 0 THEN metrics.value_precision END AS `precision`,
-  CASE WHEN metrics.bad_pred = 0 AND metrics.bad_spelling = 0 THEN metrics.value_recall END AS `recall`,
-  CASE WHEN metrics.bad_pred = 0 AND metrics.bad_spelling = 0 THEN metrics.value_fpr END AS `fpr`,
-  CASE WHEN metrics.bad_pred = 0 AND metrics.bad_spelling = 0 THEN metrics.value_f1 END AS `f1`
-FROM metrics
+SELECT {% if segments[0] %}formulas_2.segment_1 AS {{ segments[0] }},{% endif %} {% if segments[1] %}formulas_2.segment_2 AS {{ segments[1] }},{% endif %}
+  {% if segments[2] %}formulas_2.segment_3 AS {{ segments[2] }},{% endif %} {% if segments[3] %}formulas_2.segment_4 AS {{ segments[3] }},{% endif %} {% if segments[4] %}formulas_2.segment_5 AS {{ segments[4] }},{% endif %}
+  formulas_2.label AS `label`,
+  CASE WHEN formulas_2.formula THEN CAST(formulas_2.support AS Nullable(Int64)) END AS `support`,
+  CASE WHEN formulas_2.formula THEN formulas_2.value_accuracy END AS `accuracy`,
+  CASE WHEN formulas_2.formula THEN formulas_2.value_precision END AS `precision`,
+  CASE WHEN formulas_2.formula THEN formulas_2.value_recall END AS `recall`,
+  CASE WHEN formulas_2.formula THEN formulas_2.value_fpr END AS `fpr`,
+  CASE WHEN formulas_2.formula THEN formulas_2.value_f1 END AS `f1`
+FROM formulas_2
 {% endmacro %}
 
 {% macro clickhouse__roc_curve(model, truth, score, segments, positive) %}
+-- Written by polconf. Undefined values are NULL.
 WITH input_rows AS (
-  SELECT
-    {{ segments[0] | default(0) }} AS raw_segment_1,
+  SELECT {{ segments[0] | default(0) }} AS raw_segment_1,
     {{ segments[1] | default(0) }} AS raw_segment_2,
     {{ segments[2] | default(0) }} AS raw_segment_3,
     {{ segments[3] | default(0) }} AS raw_segment_4,
-    {{ segments[4] | default(0) }} AS raw_segment_5,
 {%- if positive is none %}
-    ({{ truth }}) AS raw_truth,
+    {{ segments[4] | default(0) }} AS raw_segment_5, ({{ truth }}) AS raw_truth,
 {%- else %}
-    CASE WHEN ({{ truth }}) = {{ polconf.clickhouse_literal(positive) }} THEN CAST({{ polconf.clickhouse_literal(positive) }} AS Nullable(String)) ELSE CAST(({{ truth }}) AS Nullable(String)) END AS raw_truth,
+    {{ segments[4] | default(0) }} AS raw_segment_5,
+    CASE WHEN ({{ truth }}) = {{ polconf.clickhouse_literal(positive) }}
+      THEN CAST(({{ polconf.clickhouse_literal(positive) }}) AS Nullable(String))
+      ELSE CAST((({{ truth }})) AS Nullable(String)) END AS raw_truth,
 {%- endif %}
     ({{ score }}) AS raw_score
   FROM {{ model }} AS t
-),
-clean_rows AS (
-  SELECT
-    s.raw_segment_1 AS segment_1,
-    s.raw_segment_2 AS segment_2,
-    s.raw_segment_3 AS segment_3,
-    s.raw_segment_4 AS segment_4,
-    s.raw_segment_5 AS segment_5,
+), clean_rows AS (
+  SELECT s.raw_segment_1 AS segment_1, s.raw_segment_2 AS segment_2, s.raw_segment_3 AS segment_3,
 {%- if positive is none %}
-    CASE WHEN COALESCE(NOT isNaN(toFloat64(s.raw_truth)), FALSE) THEN toFloat64(s.raw_truth) END AS truth,
+    s.raw_segment_4 AS segment_4, s.raw_segment_5 AS segment_5,
+    CASE WHEN COALESCE(NOT isNaN(toFloat64(s.raw_truth)), FALSE)
+      THEN toFloat64(s.raw_truth) END AS truth,
 {%- else %}
-    s.raw_truth AS truth,
+    s.raw_segment_4 AS segment_4, s.raw_segment_5 AS segment_5, s.raw_truth AS truth,
 {%- endif %}
     CAST(s.raw_score AS Nullable(Float64)) AS score,
-    toBool(COALESCE(NOT isNaN(CAST(s.raw_score AS Nullable(Float64))), FALSE)) AS intact,
-    toBool(COALESCE(NOT isNaN(CAST(s.raw_score AS Nullable(Float64))), FALSE) AND (CAST(s.raw_score AS Nullable(Float64)) < 0e0 OR CAST(s.raw_score AS Nullable(Float64)) > 1e0)) AS outside_unit,
-    toBool(toFloat64(s.raw_score) >= 0.5e0) AS flagged
+    toBool(COALESCE(NOT isNaN(CAST(s.raw_score AS Nullable(Float64))), FALSE)) AS intact
   FROM input_rows AS s
-),
-cells AS (
-  SELECT
-    s.segment_1 AS segment_1,
-    s.segment_2 AS segment_2,
-    s.segment_3 AS segment_3,
-    s.segment_4 AS segment_4,
-    s.segment_5 AS segment_5,
-    s.truth AS truth,
-    s.intact AS intact,
-    toInt64(COUNT(*)) AS row_count
-  FROM clean_rows AS s
-  GROUP BY s.segment_1, s.segment_2, s.segment_3, s.segment_4, s.segment_5, s.truth, s.intact
-),
-typed_cells AS (
-  SELECT
-    s.segment_1 AS segment_1,
-    s.segment_2 AS segment_2,
-    s.segment_3 AS segment_3,
-    s.segment_4 AS segment_4,
-    s.segment_5 AS segment_5,
+), counts AS (
+  SELECT segment_1, segment_2, segment_3, segment_4, segment_5,
 {%- if positive is none %}
-    CAST(s.truth AS Nullable(Float64)) AS truth,
+    CAST(toInt64(COUNT(CASE WHEN CAST(s.truth AS Nullable(Float64)) IS NOT NULL AND s.intact
+      AND CAST(s.truth AS Nullable(Float64)) = 1 THEN 1 END)) AS Nullable(Float64)) AS fn,
+    CAST(toInt64(COUNT(CASE WHEN CAST(s.truth AS Nullable(Float64)) IS NOT NULL AND s.intact
+      AND CAST(s.truth AS Nullable(Float64)) <> 1 THEN 1 END)) AS Nullable(Float64)) AS tn,
+    CASE
+      WHEN (SUM(toInt64(COUNT(CASE WHEN CAST(s.truth AS Nullable(Float64)) NOT IN (0e0, 1e0)
+      THEN 1 END))) OVER () - 0) > 0
+      AND (SUM(toInt64(COUNT(CASE WHEN CAST(s.truth AS Nullable(Float64)) NOT IN ((-1e0), 1e0)
+      THEN 1 END))) OVER () - 0) > 0 THEN 1 ELSE 0 END AS bad_labels,
 {%- else %}
-    CAST(s.truth AS Nullable(String)) AS truth,
-{%- endif %}
-    s.intact AS intact,
-    s.row_count AS row_count
-  FROM cells AS s
-),
-checked_cells AS (
-  SELECT
-    *,
-{%- if positive is none %}
-    CASE WHEN CAST(COALESCE((SUM(CASE WHEN NOT (s.truth IN (0e0, 1e0)) THEN s.row_count END) OVER () - 0), 0) AS Nullable(Int64)) > 0 AND CAST(COALESCE((SUM(CASE WHEN NOT (s.truth IN ((-1e0), 1e0)) THEN s.row_count END) OVER () - 0), 0) AS Nullable(Int64)) > 0 THEN 1 ELSE 0 END AS bad_labels
-{%- else %}
-    CASE WHEN MIN(toNullable(CASE WHEN NOT (s.truth = CAST({{ polconf.clickhouse_literal(positive) }} AS Nullable(String))) THEN s.truth END)) OVER () <> COALESCE(MIN(toNullable(CASE WHEN NOT (s.truth = CAST({{ polconf.clickhouse_literal(positive) }} AS Nullable(String))) THEN s.truth END)) OVER (), NULL) OR MAX(toNullable(CASE WHEN NOT (s.truth = CAST({{ polconf.clickhouse_literal(positive) }} AS Nullable(String))) THEN s.truth END)) OVER () <> COALESCE(MIN(toNullable(CASE WHEN NOT (s.truth = CAST({{ polconf.clickhouse_literal(positive) }} AS Nullable(String))) THEN s.truth END)) OVER (), NULL) OR lowerUTF8(TRIM(COALESCE(MIN(toNullable(CASE WHEN NOT (s.truth = CAST({{ polconf.clickhouse_literal(positive) }} AS Nullable(String))) THEN s.truth END)) OVER (), NULL))) = lowerUTF8(TRIM(CAST({{ polconf.clickhouse_literal(positive) }} AS Nullable(String)))) THEN 1 ELSE 0 END AS bad_labels
-{%- endif %}
-  FROM typed_cells AS s
-),
-counts AS (
-  SELECT
-    s.segment_1 AS segment_1,
-    s.segment_2 AS segment_2,
-    s.segment_3 AS segment_3,
-    s.segment_4 AS segment_4,
-    s.segment_5 AS segment_5,
-    CAST(COALESCE((SUM(CASE WHEN s.truth IS NOT NULL AND s.intact THEN s.row_count END) - 0), 0) AS Nullable(Int64)) AS n,
-    CAST(COALESCE((SUM(CASE WHEN NOT (s.truth IS NOT NULL AND s.intact) THEN s.row_count END) - 0), 0) AS Nullable(Int64)) AS n_missing,
-{%- if positive is none %}
-    CAST(CAST(COALESCE((SUM(CASE WHEN s.truth IS NOT NULL AND s.intact AND s.truth = 1e0 THEN s.row_count END) - 0), 0) AS Nullable(Int64)) AS Nullable(Float64)) AS fn,
-    CAST(CAST(COALESCE((SUM(CASE WHEN s.truth IS NOT NULL AND s.intact AND NOT (s.truth = 1e0) THEN s.row_count END) - 0), 0) AS Nullable(Int64)) AS Nullable(Float64)) AS tn,
-{%- else %}
-    CAST(CAST(COALESCE((SUM(CASE WHEN s.truth IS NOT NULL AND s.intact AND s.truth = CAST({{ polconf.clickhouse_literal(positive) }} AS Nullable(String)) THEN s.row_count END) - 0), 0) AS Nullable(Int64)) AS Nullable(Float64)) AS fn,
-    CAST(CAST(COALESCE((SUM(CASE WHEN s.truth IS NOT NULL AND s.intact AND NOT (s.truth = CAST({{ polconf.clickhouse_literal(positive) }} AS Nullable(String))) THEN s.row_count END) - 0), 0) AS Nullable(Int64)) AS Nullable(Float64)) AS tn,
-{%- endif %}
-    MAX(toNullable(s.bad_labels)) AS bad_labels
-  FROM checked_cells AS s
-  GROUP BY s.segment_1, s.segment_2, s.segment_3, s.segment_4, s.segment_5
-),
-starts AS (
-  SELECT *, 0e0 AS tp, 0e0 AS fp
+    CAST(toInt64(COUNT(CASE WHEN CAST(s.truth AS Nullable(String)) IS NOT NULL AND s.intact
+      AND CAST(s.truth AS Nullable(String)) = CAST(({{ polconf.clickhouse_literal(positive) }}) AS Nullable(String)) THEN 1 END)) AS Nullable(Float64)) AS fn,
+    CAST(toInt64(COUNT(CASE WHEN CAST(s.truth AS Nullable(String)) IS NOT NULL AND s.intact
+      AND CAST(s.truth AS Nullable(String)) <> CAST(({{ polconf.clickhouse_literal(positive) }}) AS Nullable(String)) THEN 1 END)) AS Nullable(Float64))
+      AS tn,
+    MIN(toNullable(CASE WHEN CAST(s.truth AS Nullable(String)) <> CAST(({{ polconf.clickhouse_literal(positive) }}) AS Nullable(String))
+      THEN CAST(s.truth AS Nullable(String)) END)) AS bad_labels_min,
+    MAX(toNullable(CASE WHEN CAST(s.truth AS Nullable(String)) <> CAST(({{ polconf.clickhouse_literal(positive) }}) AS Nullable(String))
+      THEN CAST(s.truth AS Nullable(String)) END)) AS bad_labels_max
+  FROM clean_rows AS s GROUP BY s.segment_1, s.segment_2, s.segment_3, s.segment_4, s.segment_5
+), formulas AS (  -- What the next step uses more than once.
+  SELECT *, COALESCE(MIN(toNullable(s.bad_labels_min)) OVER (), NULL) AS bad_labels_term
   FROM counts AS s
-),
-start_points AS (
-  SELECT
-    s.segment_1 AS segment_1,
-    s.segment_2 AS segment_2,
-    s.segment_3 AS segment_3,
-    s.segment_4 AS segment_4,
-    s.segment_5 AS segment_5,
-    s.tp AS tp,
-    s.fp AS fp,
-    s.fn AS fn,
-    s.tn AS tn,
-    CASE WHEN FALSE THEN s.tp END AS score,
-    0 AS started
-  FROM starts AS s
-),
-complete_rows AS (
-  SELECT *
-  FROM clean_rows AS s
-  WHERE s.truth IS NOT NULL AND s.intact
-),
-scored_rows AS (
-  SELECT
-    s.segment_1 AS segment_1,
-    s.segment_2 AS segment_2,
-    s.segment_3 AS segment_3,
-    s.segment_4 AS segment_4,
-    s.segment_5 AS segment_5,
-    s.score AS score,
-{%- if positive is none %}
-    toBool(s.truth = 1e0) AS actual
-{%- else %}
-    toBool(s.truth = CAST({{ polconf.clickhouse_literal(positive) }} AS Nullable(String))) AS actual
+), starts AS (
+  SELECT segment_1, segment_2, segment_3, segment_4, segment_5, fn, tn,
+    CASE WHEN MIN(toNullable(s.bad_labels_min)) OVER () <> s.bad_labels_term
+      OR MAX(toNullable(s.bad_labels_max)) OVER () <> s.bad_labels_term
+      OR lowerUTF8(TRIM(s.bad_labels_term)) = lowerUTF8(TRIM(CAST(({{ polconf.clickhouse_literal(positive) }}) AS Nullable(String)))) THEN 1
+      ELSE 0 END AS bad_labels,
 {%- endif %}
-  FROM complete_rows AS s
-),
-distinct_scores AS (
-  SELECT
-    s.segment_1 AS segment_1,
-    s.segment_2 AS segment_2,
-    s.segment_3 AS segment_3,
-    s.segment_4 AS segment_4,
-    s.segment_5 AS segment_5,
-    s.score AS score,
+    0e0 AS tp, 0e0 AS fp
+{%- if positive is none %}
+  FROM clean_rows AS s GROUP BY s.segment_1, s.segment_2, s.segment_3, s.segment_4, s.segment_5
+{%- else %}
+  FROM formulas AS s
+{%- endif %}
+), start_points AS (
+  SELECT segment_1, segment_2, segment_3, segment_4, segment_5, tp, fp, fn, tn,
+    CASE WHEN FALSE THEN s.tp END AS score, 0 AS started
+{%- if positive is none %}
+  FROM counts AS s
+{%- else %}
+  FROM starts AS s
+{%- endif %}
+), scored_rows AS (
+{%- if positive is none %}
+  SELECT segment_1, segment_2, segment_3, segment_4, segment_5, score, toBool(s.truth = 1) AS actual
+{%- else %}
+  SELECT segment_1, segment_2, segment_3, segment_4, segment_5, score,
+    toBool(s.truth = CAST(({{ polconf.clickhouse_literal(positive) }}) AS Nullable(String))) AS actual
+{%- endif %}
+  FROM clean_rows AS s WHERE s.truth IS NOT NULL AND s.intact
+), distinct_scores AS (  -- Tied scores become one row, with the mass of each class.
+  SELECT segment_1, segment_2, segment_3, segment_4, segment_5, score,
     CAST(toInt64(COUNT(CASE WHEN s.actual THEN 1 END)) AS Nullable(Float64)) AS pos,
     CAST(toInt64(COUNT(CASE WHEN NOT s.actual THEN 1 END)) AS Nullable(Float64)) AS neg
   FROM scored_rows AS s
   GROUP BY s.segment_1, s.segment_2, s.segment_3, s.segment_4, s.segment_5, s.score
-),
-sweep AS (
-  SELECT
-    *,
-    COALESCE((SUM(s.pos) OVER (PARTITION BY s.segment_1, s.segment_2, s.segment_3, s.segment_4, s.segment_5 ORDER BY s.score DESC NULLS LAST ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW) - 0), 0) AS tp,
-    COALESCE((SUM(s.pos) OVER (PARTITION BY s.segment_1, s.segment_2, s.segment_3, s.segment_4, s.segment_5) - 0), 0) - COALESCE((SUM(s.pos) OVER (PARTITION BY s.segment_1, s.segment_2, s.segment_3, s.segment_4, s.segment_5 ORDER BY s.score DESC NULLS LAST ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW) - 0), 0) AS fn,
-    COALESCE((SUM(s.neg) OVER (PARTITION BY s.segment_1, s.segment_2, s.segment_3, s.segment_4, s.segment_5 ORDER BY s.score DESC NULLS LAST ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW) - 0), 0) AS fp,
-    COALESCE((SUM(s.neg) OVER (PARTITION BY s.segment_1, s.segment_2, s.segment_3, s.segment_4, s.segment_5) - 0), 0) - COALESCE((SUM(s.neg) OVER (PARTITION BY s.segment_1, s.segment_2, s.segment_3, s.segment_4, s.segment_5 ORDER BY s.score DESC NULLS LAST ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW) - 0), 0) AS tn
+{%- if positive is none %}
+), formulas AS (  -- What the next step uses more than once.
+{%- else %}
+), formulas_2 AS (  -- What the next step uses more than once.
+{%- endif %}
+  SELECT *,
+    COALESCE((SUM(s.pos) OVER (PARTITION BY s.segment_1, s.segment_2, s.segment_3, s.segment_4,
+      s.segment_5 ORDER BY s.score DESC NULLS LAST ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW)
+      - 0), 0) AS tp,
+    COALESCE((SUM(s.neg) OVER (PARTITION BY s.segment_1, s.segment_2, s.segment_3, s.segment_4,
+      s.segment_5 ORDER BY s.score DESC NULLS LAST ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW)
+      - 0), 0) AS fp
   FROM distinct_scores AS s
-),
-score_points AS (
-  SELECT
-    s.segment_1 AS segment_1,
-    s.segment_2 AS segment_2,
-    s.segment_3 AS segment_3,
-    s.segment_4 AS segment_4,
-    s.segment_5 AS segment_5,
-    s.tp AS tp,
-    s.fp AS fp,
-    s.fn AS fn,
-    s.tn AS tn,
-    s.score AS score,
-    1 AS started
-  FROM sweep AS s
-),
-points AS (
-  SELECT
-    s.segment_1 AS segment_1,
-    s.segment_2 AS segment_2,
-    s.segment_3 AS segment_3,
-    s.segment_4 AS segment_4,
-    s.segment_5 AS segment_5,
-    s.tp AS tp,
-    s.fp AS fp,
-    s.fn AS fn,
-    s.tn AS tn,
-    s.score AS score,
-    s.started AS started
+), score_points AS (
+  SELECT segment_1, segment_2, segment_3, segment_4, segment_5, tp, fp,
+    (SUM(s.pos) OVER (PARTITION BY s.segment_1, s.segment_2, s.segment_3, s.segment_4, s.segment_5)
+      - 0) - s.tp AS fn,
+    (SUM(s.neg) OVER (PARTITION BY s.segment_1, s.segment_2, s.segment_3, s.segment_4, s.segment_5)
+      - 0) - s.fp AS tn,
+    score, 1 AS started
+{%- if positive is none %}
+  FROM formulas AS s
+{%- else %}
+  FROM formulas_2 AS s
+{%- endif %}
+), points AS (
+  SELECT segment_1, segment_2, segment_3, segment_4, segment_5, tp, fp, fn, tn, score, started
   FROM start_points AS s
   UNION ALL
-  SELECT
-    s.segment_1 AS segment_1,
-    s.segment_2 AS segment_2,
-    s.segment_3 AS segment_3,
-    s.segment_4 AS segment_4,
-    s.segment_5 AS segment_5,
-    s.tp AS tp,
-    s.fp AS fp,
-    s.fn AS fn,
-    s.tn AS tn,
-    s.score AS score,
-    s.started AS started
+  SELECT segment_1, segment_2, segment_3, segment_4, segment_5, tp, fp, fn, tn, score, started
   FROM score_points AS s
-),
-checks AS (
+), checks AS (
   SELECT COALESCE(MAX(toNullable(s.bad_labels)), 0) AS bad_labels
+{%- if positive is none %}
+  FROM counts AS s
+{%- else %}
   FROM starts AS s
-),
-checked_points AS (
-  SELECT
-    l.segment_1 AS segment_1,
-    l.segment_2 AS segment_2,
-    l.segment_3 AS segment_3,
-    l.segment_4 AS segment_4,
-    l.segment_5 AS segment_5,
-    l.tp AS tp,
-    l.fp AS fp,
-    l.fn AS fn,
-    l.tn AS tn,
-    l.score AS score,
-    l.started AS started,
-    r.bad_labels AS bad_labels
+{%- endif %}
+), checked_points AS (
+  SELECT l.segment_1 AS segment_1, l.segment_2 AS segment_2, l.segment_3 AS segment_3,
+    l.segment_4 AS segment_4, l.segment_5 AS segment_5, l.tp AS tp, l.fp AS fp, l.fn AS fn,
+    l.tn AS tn, l.score AS score, l.started AS started, r.bad_labels AS bad_labels
   FROM points AS l
   CROSS JOIN checks AS r
 )
-SELECT
-  {% if segments[0] %}checked_points.segment_1 AS {{ segments[0] }},{% endif %}
-  {% if segments[1] %}checked_points.segment_2 AS {{ segments[1] }},{% endif %}
-  {% if segments[2] %}checked_points.segment_3 AS {{ segments[2] }},{% endif %}
-  {% if segments[3] %}checked_points.segment_4 AS {{ segments[3] }},{% endif %}
+SELECT {% if segments[0] %}checked_points.segment_1 AS {{ segments[0] }},{% endif %} {% if segments[1] %}checked_points.segment_2 AS {{ segments[1] }},{% endif %}
+  {% if segments[2] %}checked_points.segment_3 AS {{ segments[2] }},{% endif %} {% if segments[3] %}checked_points.segment_4 AS {{ segments[3] }},{% endif %}
   {% if segments[4] %}checked_points.segment_5 AS {{ segments[4] }},{% endif %}
-  CASE WHEN checked_points.bad_labels = 0 THEN CASE WHEN checked_points.score = 0e0 THEN 0e0 ELSE checked_points.score END END AS `threshold`,
-  CASE WHEN checked_points.bad_labels = 0 THEN CAST(checked_points.tp AS Nullable(Int64)) END AS `tp`,
-  CASE WHEN checked_points.bad_labels = 0 THEN CAST(checked_points.fp AS Nullable(Int64)) END AS `fp`,
-  CASE WHEN checked_points.bad_labels = 0 THEN CAST(checked_points.fn AS Nullable(Int64)) END AS `fn`,
-  CASE WHEN checked_points.bad_labels = 0 THEN CAST(checked_points.tn AS Nullable(Int64)) END AS `tn`,
-  CASE WHEN checked_points.bad_labels = 0 THEN checked_points.fp / NULLIF(checked_points.fp + checked_points.tn, 0) END AS `fpr`,
-  CASE WHEN checked_points.bad_labels = 0 THEN checked_points.tp / NULLIF(checked_points.tp + checked_points.fn, 0) END AS `tpr`
+  CASE WHEN checked_points.bad_labels = 0 THEN CASE WHEN checked_points.score = 0 THEN 0e0
+    ELSE checked_points.score END END AS `threshold`,
+  CASE WHEN checked_points.bad_labels = 0
+    THEN CAST(checked_points.tp AS Nullable(Int64)) END AS `tp`,
+  CASE WHEN checked_points.bad_labels = 0
+    THEN CAST(checked_points.fp AS Nullable(Int64)) END AS `fp`,
+  CASE WHEN checked_points.bad_labels = 0
+    THEN CAST(checked_points.fn AS Nullable(Int64)) END AS `fn`,
+  CASE WHEN checked_points.bad_labels = 0
+    THEN CAST(checked_points.tn AS Nullable(Int64)) END AS `tn`,
+  CASE WHEN checked_points.bad_labels = 0
+    THEN checked_points.fp / NULLIF(checked_points.fp + checked_points.tn, 0) END AS `fpr`,
+  CASE WHEN checked_points.bad_labels = 0
+    THEN checked_points.tp / NULLIF(checked_points.tp + checked_points.fn, 0) END AS `tpr`
 FROM checked_points
 {% endmacro %}
 
 {% macro clickhouse__auc_ks(model, truth, score, segments, positive) %}
+-- Written by polconf. Undefined values are NULL.
 WITH input_rows AS (
-  SELECT
-    {{ segments[0] | default(0) }} AS raw_segment_1,
+  SELECT {{ segments[0] | default(0) }} AS raw_segment_1,
     {{ segments[1] | default(0) }} AS raw_segment_2,
     {{ segments[2] | default(0) }} AS raw_segment_3,
     {{ segments[3] | default(0) }} AS raw_segment_4,
-    {{ segments[4] | default(0) }} AS raw_segment_5,
 {%- if positive is none %}
-    ({{ truth }}) AS raw_truth,
+    {{ segments[4] | default(0) }} AS raw_segment_5, ({{ truth }}) AS raw_truth,
 {%- else %}
-    CASE WHEN ({{ truth }}) = {{ polconf.clickhouse_literal(positive) }} THEN CAST({{ polconf.clickhouse_literal(positive) }} AS Nullable(String)) ELSE CAST(({{ truth }}) AS Nullable(String)) END AS raw_truth,
+    {{ segments[4] | default(0) }} AS raw_segment_5,
+    CASE WHEN ({{ truth }}) = {{ polconf.clickhouse_literal(positive) }}
+      THEN CAST(({{ polconf.clickhouse_literal(positive) }}) AS Nullable(String))
+      ELSE CAST((({{ truth }})) AS Nullable(String)) END AS raw_truth,
 {%- endif %}
     ({{ score }}) AS raw_score
   FROM {{ model }} AS t
-),
-clean_rows AS (
-  SELECT
-    s.raw_segment_1 AS segment_1,
-    s.raw_segment_2 AS segment_2,
-    s.raw_segment_3 AS segment_3,
-    s.raw_segment_4 AS segment_4,
-    s.raw_segment_5 AS segment_5,
+), clean_rows AS (
+  SELECT s.raw_segment_1 AS segment_1, s.raw_segment_2 AS segment_2, s.raw_segment_3 AS segment_3,
 {%- if positive is none %}
-    CASE WHEN COALESCE(NOT isNaN(toFloat64(s.raw_truth)), FALSE) THEN toFloat64(s.raw_truth) END AS truth,
+    s.raw_segment_4 AS segment_4, s.raw_segment_5 AS segment_5,
+    CASE WHEN COALESCE(NOT isNaN(toFloat64(s.raw_truth)), FALSE)
+      THEN toFloat64(s.raw_truth) END AS truth,
 {%- else %}
-    s.raw_truth AS truth,
+    s.raw_segment_4 AS segment_4, s.raw_segment_5 AS segment_5, s.raw_truth AS truth,
 {%- endif %}
     CAST(s.raw_score AS Nullable(Float64)) AS score,
-    toBool(COALESCE(NOT isNaN(CAST(s.raw_score AS Nullable(Float64))), FALSE)) AS intact,
-    toBool(COALESCE(NOT isNaN(CAST(s.raw_score AS Nullable(Float64))), FALSE) AND (CAST(s.raw_score AS Nullable(Float64)) < 0e0 OR CAST(s.raw_score AS Nullable(Float64)) > 1e0)) AS outside_unit,
-    toBool(toFloat64(s.raw_score) >= 0.5e0) AS flagged
+    toBool(COALESCE(NOT isNaN(CAST(s.raw_score AS Nullable(Float64))), FALSE)) AS intact
   FROM input_rows AS s
-),
-cells AS (
-  SELECT
-    s.segment_1 AS segment_1,
-    s.segment_2 AS segment_2,
-    s.segment_3 AS segment_3,
-    s.segment_4 AS segment_4,
-    s.segment_5 AS segment_5,
-    s.truth AS truth,
-    s.intact AS intact,
-    toInt64(COUNT(*)) AS row_count
+), scored_rows AS (
+  SELECT segment_1, segment_2, segment_3, segment_4, segment_5,
+    CASE WHEN s.truth IS NOT NULL AND s.intact THEN s.score END AS score,
+{%- if positive is none %}
+    toBool(s.truth = 1) AS actual, truth, intact
+{%- else %}
+    toBool(s.truth = CAST(({{ polconf.clickhouse_literal(positive) }}) AS Nullable(String))) AS actual, truth, intact
+{%- endif %}
   FROM clean_rows AS s
-  GROUP BY s.segment_1, s.segment_2, s.segment_3, s.segment_4, s.segment_5, s.truth, s.intact
-),
-typed_cells AS (
-  SELECT
-    s.segment_1 AS segment_1,
-    s.segment_2 AS segment_2,
-    s.segment_3 AS segment_3,
-    s.segment_4 AS segment_4,
-    s.segment_5 AS segment_5,
+), distinct_scores AS (  -- Tied scores become one row, with the mass of each class.
+  SELECT segment_1, segment_2, segment_3, segment_4, segment_5, score,
+    CAST(toInt64(COUNT(CASE WHEN s.actual AND s.score IS NOT NULL THEN 1 END)) AS Nullable(Float64))
+      AS pos,
+    CAST(toInt64(COUNT(CASE WHEN NOT s.actual AND s.score IS NOT NULL THEN 1 END))
+      AS Nullable(Float64)) AS neg,
 {%- if positive is none %}
-    CAST(s.truth AS Nullable(Float64)) AS truth,
+    toInt64(COUNT(CASE WHEN CAST(s.truth AS Nullable(Float64)) IS NOT NULL AND s.intact THEN 1 END))
 {%- else %}
-    CAST(s.truth AS Nullable(String)) AS truth,
+    toInt64(COUNT(CASE WHEN CAST(s.truth AS Nullable(String)) IS NOT NULL AND s.intact THEN 1 END))
 {%- endif %}
-    s.intact AS intact,
-    s.row_count AS row_count
-  FROM cells AS s
-),
-checked_cells AS (
-  SELECT
-    *,
+      AS n,
 {%- if positive is none %}
-    CASE WHEN CAST(COALESCE((SUM(CASE WHEN NOT (s.truth IN (0e0, 1e0)) THEN s.row_count END) OVER () - 0), 0) AS Nullable(Int64)) > 0 AND CAST(COALESCE((SUM(CASE WHEN NOT (s.truth IN ((-1e0), 1e0)) THEN s.row_count END) OVER () - 0), 0) AS Nullable(Int64)) > 0 THEN 1 ELSE 0 END AS bad_labels
+    toInt64(COUNT(CASE WHEN NOT (CAST(s.truth AS Nullable(Float64)) IS NOT NULL AND s.intact)
 {%- else %}
-    CASE WHEN MIN(toNullable(CASE WHEN NOT (s.truth = CAST({{ polconf.clickhouse_literal(positive) }} AS Nullable(String))) THEN s.truth END)) OVER () <> COALESCE(MIN(toNullable(CASE WHEN NOT (s.truth = CAST({{ polconf.clickhouse_literal(positive) }} AS Nullable(String))) THEN s.truth END)) OVER (), NULL) OR MAX(toNullable(CASE WHEN NOT (s.truth = CAST({{ polconf.clickhouse_literal(positive) }} AS Nullable(String))) THEN s.truth END)) OVER () <> COALESCE(MIN(toNullable(CASE WHEN NOT (s.truth = CAST({{ polconf.clickhouse_literal(positive) }} AS Nullable(String))) THEN s.truth END)) OVER (), NULL) OR lowerUTF8(TRIM(COALESCE(MIN(toNullable(CASE WHEN NOT (s.truth = CAST({{ polconf.clickhouse_literal(positive) }} AS Nullable(String))) THEN s.truth END)) OVER (), NULL))) = lowerUTF8(TRIM(CAST({{ polconf.clickhouse_literal(positive) }} AS Nullable(String)))) THEN 1 ELSE 0 END AS bad_labels
+    toInt64(COUNT(CASE WHEN NOT (CAST(s.truth AS Nullable(String)) IS NOT NULL AND s.intact)
 {%- endif %}
-  FROM typed_cells AS s
-),
-counts AS (
-  SELECT
-    s.segment_1 AS segment_1,
-    s.segment_2 AS segment_2,
-    s.segment_3 AS segment_3,
-    s.segment_4 AS segment_4,
-    s.segment_5 AS segment_5,
-    CAST(COALESCE((SUM(CASE WHEN s.truth IS NOT NULL AND s.intact THEN s.row_count END) - 0), 0) AS Nullable(Int64)) AS n,
-    CAST(COALESCE((SUM(CASE WHEN NOT (s.truth IS NOT NULL AND s.intact) THEN s.row_count END) - 0), 0) AS Nullable(Int64)) AS n_missing,
-    MAX(toNullable(s.bad_labels)) AS bad_labels
-  FROM checked_cells AS s
-  GROUP BY s.segment_1, s.segment_2, s.segment_3, s.segment_4, s.segment_5
-),
-complete_rows AS (
-  SELECT *
-  FROM clean_rows AS s
-  WHERE s.truth IS NOT NULL AND s.intact
-),
-scored_rows AS (
-  SELECT
-    s.segment_1 AS segment_1,
-    s.segment_2 AS segment_2,
-    s.segment_3 AS segment_3,
-    s.segment_4 AS segment_4,
-    s.segment_5 AS segment_5,
-    s.score AS score,
+      THEN 1 END)) AS n_missing,
 {%- if positive is none %}
-    toBool(s.truth = 1e0) AS actual
+    toInt64(COUNT(CASE WHEN CAST(s.truth AS Nullable(Float64)) NOT IN (0e0, 1e0) THEN 1 END))
+      AS bad_labels_count,
+    toInt64(COUNT(CASE WHEN CAST(s.truth AS Nullable(Float64)) NOT IN ((-1e0), 1e0) THEN 1 END))
+      AS bad_labels_count_2
 {%- else %}
-    toBool(s.truth = CAST({{ polconf.clickhouse_literal(positive) }} AS Nullable(String))) AS actual
+    MIN(toNullable(CASE WHEN CAST(s.truth AS Nullable(String)) <> CAST(({{ polconf.clickhouse_literal(positive) }}) AS Nullable(String))
+      THEN CAST(s.truth AS Nullable(String)) END)) AS bad_labels_min,
+    MAX(toNullable(CASE WHEN CAST(s.truth AS Nullable(String)) <> CAST(({{ polconf.clickhouse_literal(positive) }}) AS Nullable(String))
+      THEN CAST(s.truth AS Nullable(String)) END)) AS bad_labels_max
 {%- endif %}
-  FROM complete_rows AS s
-),
-distinct_scores AS (
-  SELECT
-    s.segment_1 AS segment_1,
-    s.segment_2 AS segment_2,
-    s.segment_3 AS segment_3,
-    s.segment_4 AS segment_4,
-    s.segment_5 AS segment_5,
-    s.score AS score,
-    CAST(toInt64(COUNT(CASE WHEN s.actual THEN 1 END)) AS Nullable(Float64)) AS pos,
-    CAST(toInt64(COUNT(CASE WHEN NOT s.actual THEN 1 END)) AS Nullable(Float64)) AS neg
   FROM scored_rows AS s
   GROUP BY s.segment_1, s.segment_2, s.segment_3, s.segment_4, s.segment_5, s.score
-),
-placed AS (
-  SELECT
-    *,
-    CAST(s.pos AS Nullable(Float64)) AS mass,
-    CAST(COALESCE((SUM(s.pos) OVER (PARTITION BY s.segment_1, s.segment_2, s.segment_3, s.segment_4, s.segment_5 ORDER BY s.score DESC NULLS LAST ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW) - 0), 0) AS Nullable(Float64)) AS tp,
-    CAST(COALESCE((SUM(s.pos) OVER (PARTITION BY s.segment_1, s.segment_2, s.segment_3, s.segment_4, s.segment_5 ORDER BY s.score DESC NULLS LAST ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW) - 0), 0) - s.pos AS Nullable(Float64)) AS tp_above,
-    CAST(COALESCE((SUM(s.pos) OVER (PARTITION BY s.segment_1, s.segment_2, s.segment_3, s.segment_4, s.segment_5) - 0), 0) AS Nullable(Float64)) AS positives,
-    CAST(COALESCE((SUM(s.neg) OVER (PARTITION BY s.segment_1, s.segment_2, s.segment_3, s.segment_4, s.segment_5 ORDER BY s.score DESC NULLS LAST ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW) - 0), 0) AS Nullable(Float64)) AS fp,
-    CAST(COALESCE((SUM(s.neg) OVER (PARTITION BY s.segment_1, s.segment_2, s.segment_3, s.segment_4, s.segment_5 ORDER BY s.score DESC NULLS LAST ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW) - 0), 0) - s.neg AS Nullable(Float64)) AS fp_above,
-    CAST(COALESCE((SUM(s.neg) OVER (PARTITION BY s.segment_1, s.segment_2, s.segment_3, s.segment_4, s.segment_5) - 0), 0) AS Nullable(Float64)) AS negatives
+), running_totals AS (  -- The mass of the higher scores.
+  SELECT segment_1, segment_2, segment_3, segment_4, segment_5, pos, neg, n, n_missing,
+{%- if positive is none %}
+    bad_labels_count, bad_labels_count_2,
+{%- else %}
+    bad_labels_min, bad_labels_max,
+{%- endif %}
+    COALESCE((SUM(s.pos) OVER (PARTITION BY s.segment_1, s.segment_2, s.segment_3, s.segment_4,
+      s.segment_5 ORDER BY s.score DESC NULLS LAST ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)
+      - 0), 0) AS pos_above,
+    (SUM(s.pos) OVER (PARTITION BY s.segment_1, s.segment_2, s.segment_3, s.segment_4, s.segment_5)
+      - 0) AS all_pos,
+    COALESCE((SUM(s.neg) OVER (PARTITION BY s.segment_1, s.segment_2, s.segment_3, s.segment_4,
+      s.segment_5 ORDER BY s.score DESC NULLS LAST ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)
+      - 0), 0) AS neg_above,
+    (SUM(s.neg) OVER (PARTITION BY s.segment_1, s.segment_2, s.segment_3, s.segment_4, s.segment_5)
+      - 0) AS all_neg
   FROM distinct_scores AS s
-),
-positive_rows AS (
-  SELECT *
-  FROM placed AS s
-  WHERE s.pos > 0
-),
-rank_sums AS (
-  SELECT
-    s.segment_1 AS segment_1,
-    s.segment_2 AS segment_2,
-    s.segment_3 AS segment_3,
-    s.segment_4 AS segment_4,
-    s.segment_5 AS segment_5,
-    COALESCE((SUM(s.mass * (s.fp + s.fp_above)) - 0), 0) AS part_1,
-    MAX(toNullable(s.positives)) AS part_2,
-    MAX(toNullable(s.negatives)) AS part_3,
-    MAX(toNullable(s.tp / NULLIF(s.positives, 0) - s.fp / NULLIF(s.negatives, 0))) AS part_4,
-    MAX(toNullable(-(s.tp_above / NULLIF(s.positives, 0) - s.fp_above / NULLIF(s.negatives, 0)))) AS part_5
-  FROM positive_rows AS s
-  GROUP BY s.segment_1, s.segment_2, s.segment_3, s.segment_4, s.segment_5
-),
-ranked AS (
-  SELECT
-    s.segment_1 AS segment_1,
-    s.segment_2 AS segment_2,
-    s.segment_3 AS segment_3,
-    s.segment_4 AS segment_4,
-    s.segment_5 AS segment_5,
-    CASE WHEN 1e0 - s.part_1 / NULLIF(2e0 * (s.part_2 * s.part_3), 0) < 0e0 THEN 0e0 WHEN 1e0 - s.part_1 / NULLIF(2e0 * (s.part_2 * s.part_3), 0) > 1e0 THEN 1e0 ELSE 1e0 - s.part_1 / NULLIF(2e0 * (s.part_2 * s.part_3), 0) END AS value_roc_auc,
-    CASE WHEN CASE WHEN s.part_4 >= s.part_5 THEN s.part_4 WHEN s.part_4 < s.part_5 THEN s.part_5 END < 0e0 THEN 0e0 WHEN CASE WHEN s.part_4 >= s.part_5 THEN s.part_4 WHEN s.part_4 < s.part_5 THEN s.part_5 END > 1e0 THEN 1e0 ELSE CASE WHEN s.part_4 >= s.part_5 THEN s.part_4 WHEN s.part_4 < s.part_5 THEN s.part_5 END END AS value_ks
+), rank_sums AS (  -- Sums over the positives, of the rows ranked above each.
+  SELECT segment_1, segment_2, segment_3, segment_4, segment_5,
+    CAST((SUM(s.n) - 0) AS Nullable(Int64)) AS n,
+    CAST((SUM(s.n_missing) - 0) AS Nullable(Int64)) AS n_missing,
+{%- if positive is none %}
+    (SUM(s.bad_labels_count) - 0) AS bad_labels_count,
+    (SUM(s.bad_labels_count_2) - 0) AS bad_labels_count_2, (SUM(s.pos) - 0) AS positives,
+{%- else %}
+    MIN(toNullable(s.bad_labels_min)) AS bad_labels_min,
+    MAX(toNullable(s.bad_labels_max)) AS bad_labels_max, (SUM(s.pos) - 0) AS positives,
+{%- endif %}
+    (SUM(s.neg) - 0) AS negatives,
+    COALESCE((SUM(s.pos * (s.neg_above + s.neg + s.neg_above)) - 0), 0) AS roc_auc_sum,
+    MAX(toNullable(CASE WHEN s.pos > 0 THEN (s.pos_above + s.pos) / NULLIF(s.all_pos, 0)
+      - (s.neg_above + s.neg) / NULLIF(s.all_neg, 0) END)) AS ks_max,
+    MAX(toNullable(CASE
+      WHEN s.pos > 0
+      THEN -(s.pos_above / NULLIF(s.all_pos, 0) - s.neg_above / NULLIF(s.all_neg, 0)) END))
+      AS ks_max_2
+  FROM running_totals AS s GROUP BY s.segment_1, s.segment_2, s.segment_3, s.segment_4, s.segment_5
+), formulas AS (  -- What the next step uses more than once.
+{%- if positive is none %}
+  SELECT segment_1, segment_2, segment_3, segment_4, segment_5, n, n_missing, bad_labels_count,
+    bad_labels_count_2, positives,
+{%- else %}
+  SELECT segment_1, segment_2, segment_3, segment_4, segment_5, n, n_missing, bad_labels_min,
+    bad_labels_max, positives,
+{%- endif %}
+    1 - s.roc_auc_sum / NULLIF(2 * (s.positives * s.negatives), 0) AS unclipped_roc_auc,
+    CASE WHEN s.ks_max >= s.ks_max_2 THEN s.ks_max WHEN s.ks_max < s.ks_max_2
+      THEN s.ks_max_2 END AS unclipped_ks
   FROM rank_sums AS s
-),
-joined AS (
-  SELECT
-    l.segment_1 AS segment_1,
-    l.segment_2 AS segment_2,
-    l.segment_3 AS segment_3,
-    l.segment_4 AS segment_4,
-    l.segment_5 AS segment_5,
-    l.n AS n,
-    l.n_missing AS n_missing,
-    l.bad_labels AS bad_labels,
-    r.value_roc_auc AS value_roc_auc,
-    r.value_ks AS value_ks
-  FROM counts AS l
-  LEFT JOIN (SELECT segment_1, segment_2, segment_3, segment_4, segment_5, toNullable(s.value_roc_auc) AS value_roc_auc, toNullable(s.value_ks) AS value_ks FROM ranked AS s) AS r ON l.segment_1 IS NOT DISTINCT FROM r.segment_1 AND l.segment_2 IS NOT DISTINCT FROM r.segment_2 AND l.segment_3 IS NOT DISTINCT FROM r.segment_3 AND l.segment_4 IS NOT DISTINCT FROM r.segment_4 AND l.segment_5 IS NOT DISTINCT FROM r.segment_5
+), ranked AS (
+{%- if positive is none %}
+  SELECT segment_1, segment_2, segment_3, segment_4, segment_5, n, n_missing, bad_labels_count,
+    bad_labels_count_2,
+{%- else %}
+  SELECT segment_1, segment_2, segment_3, segment_4, segment_5, n, n_missing, bad_labels_min,
+    bad_labels_max,
+{%- endif %}
+    CASE WHEN s.unclipped_roc_auc < 0 THEN 0 WHEN s.unclipped_roc_auc > 1 THEN 1
+      ELSE s.unclipped_roc_auc END AS value_roc_auc,
+    CASE WHEN s.unclipped_ks < 0 THEN 0 WHEN s.unclipped_ks > 1 THEN 1
+      ELSE s.unclipped_ks END AS value_ks,
+    toBool(s.positives > 0) AS has_positive
+  FROM formulas AS s
+{%- if positive is none %}
+{%- else %}
+), formulas_2 AS (  -- What the next step uses more than once.
+  SELECT segment_1, segment_2, segment_3, segment_4, segment_5, n, n_missing, bad_labels_min,
+    bad_labels_max, CASE WHEN s.has_positive THEN s.value_roc_auc END AS value_roc_auc,
+    CASE WHEN s.has_positive THEN s.value_ks END AS value_ks,
+    COALESCE(MIN(toNullable(s.bad_labels_min)) OVER (), NULL) AS bad_labels_term
+  FROM ranked AS s
+{%- endif %}
+), checked AS (  -- The checks are of the whole table.
+{%- if positive is none %}
+  SELECT segment_1, segment_2, segment_3, segment_4, segment_5, n, n_missing,
+    CASE WHEN s.has_positive THEN s.value_roc_auc END AS value_roc_auc,
+    CASE WHEN s.has_positive THEN s.value_ks END AS value_ks,
+    CASE
+      WHEN (SUM(s.bad_labels_count) OVER () - 0) > 0 AND (SUM(s.bad_labels_count_2) OVER () - 0) > 0
+      THEN 1 ELSE 0 END AS bad_labels
+  FROM ranked AS s
+{%- else %}
+  SELECT segment_1, segment_2, segment_3, segment_4, segment_5, n, n_missing, value_roc_auc,
+    value_ks,
+    CASE WHEN MIN(toNullable(s.bad_labels_min)) OVER () <> s.bad_labels_term
+      OR MAX(toNullable(s.bad_labels_max)) OVER () <> s.bad_labels_term
+      OR lowerUTF8(TRIM(s.bad_labels_term)) = lowerUTF8(TRIM(CAST(({{ polconf.clickhouse_literal(positive) }}) AS Nullable(String)))) THEN 1
+      ELSE 0 END AS bad_labels
+  FROM formulas_2 AS s
+{%- endif %}
 )
-SELECT
-  {% if segments[0] %}joined.segment_1 AS {{ segments[0] }},{% endif %}
-  {% if segments[1] %}joined.segment_2 AS {{ segments[1] }},{% endif %}
-  {% if segments[2] %}joined.segment_3 AS {{ segments[2] }},{% endif %}
-  {% if segments[3] %}joined.segment_4 AS {{ segments[3] }},{% endif %}
-  {% if segments[4] %}joined.segment_5 AS {{ segments[4] }},{% endif %}
-  CASE WHEN joined.bad_labels = 0 THEN CAST(joined.n AS Nullable(Int64)) END AS `n`,
-  CASE WHEN joined.bad_labels = 0 THEN CAST(joined.n_missing AS Nullable(Int64)) END AS `n_missing`,
-  CASE WHEN joined.bad_labels = 0 THEN joined.value_roc_auc END AS `roc_auc`,
-  CASE WHEN joined.bad_labels = 0 THEN joined.value_ks END AS `ks`
-FROM joined
+SELECT {% if segments[0] %}checked.segment_1 AS {{ segments[0] }},{% endif %} {% if segments[1] %}checked.segment_2 AS {{ segments[1] }},{% endif %} {% if segments[2] %}checked.segment_3 AS {{ segments[2] }},{% endif %}
+  {% if segments[3] %}checked.segment_4 AS {{ segments[3] }},{% endif %} {% if segments[4] %}checked.segment_5 AS {{ segments[4] }},{% endif %}
+  CASE WHEN checked.bad_labels = 0 THEN checked.n END AS `n`,
+  CASE WHEN checked.bad_labels = 0 THEN checked.n_missing END AS `n_missing`,
+  CASE WHEN checked.bad_labels = 0 THEN checked.value_roc_auc END AS `roc_auc`,
+  CASE WHEN checked.bad_labels = 0 THEN checked.value_ks END AS `ks`
+FROM checked
 {% endmacro %}

@@ -5,289 +5,298 @@
 {%- endmacro %}
 
 {% macro trino__metrics(model, truth, pred, segments, positive) %}
+-- Written by polconf. Undefined values are NULL.
 WITH input_rows AS (
-  SELECT
-    {{ segments[0] | default(0) }} AS raw_segment_1,
+  SELECT {{ segments[0] | default(0) }} AS raw_segment_1,
     {{ segments[1] | default(0) }} AS raw_segment_2,
     {{ segments[2] | default(0) }} AS raw_segment_3,
     {{ segments[3] | default(0) }} AS raw_segment_4,
-    {{ segments[4] | default(0) }} AS raw_segment_5,
 {%- if positive is none %}
-    ({{ truth }}) AS raw_truth,
+    {{ segments[4] | default(0) }} AS raw_segment_5, ({{ truth }}) AS raw_truth,
     ({{ pred }}) AS raw_pred
 {%- else %}
-    CASE WHEN ({{ truth }}) = {{ polconf.trino_literal(positive) }} THEN CAST({{ polconf.trino_literal(positive) }} AS VARCHAR) ELSE CAST(({{ truth }}) AS VARCHAR) END AS raw_truth,
-    CASE WHEN ({{ pred }}) = {{ polconf.trino_literal(positive) }} THEN CAST({{ polconf.trino_literal(positive) }} AS VARCHAR) ELSE CAST(({{ pred }}) AS VARCHAR) END AS raw_pred
+    {{ segments[4] | default(0) }} AS raw_segment_5,
+    CASE WHEN ({{ truth }}) = {{ polconf.trino_literal(positive) }}
+      THEN CAST(({{ polconf.trino_literal(positive) }}) AS VARCHAR)
+      ELSE CAST((({{ truth }})) AS VARCHAR) END AS raw_truth,
+    CASE WHEN ({{ pred }}) = {{ polconf.trino_literal(positive) }}
+      THEN CAST(({{ polconf.trino_literal(positive) }}) AS VARCHAR)
+      ELSE CAST((({{ pred }})) AS VARCHAR) END AS raw_pred
 {%- endif %}
   FROM {{ model }} AS t
-),
-clean_rows AS (
-  SELECT
-    raw_segment_1 AS segment_1,
-    raw_segment_2 AS segment_2,
-    raw_segment_3 AS segment_3,
-    raw_segment_4 AS segment_4,
-    raw_segment_5 AS segment_5,
 {%- if positive is none %}
-    CASE WHEN COALESCE(NOT is_nan(CAST(raw_truth AS DOUBLE)), FALSE) THEN CAST(raw_truth AS DOUBLE) END AS truth,
-    CASE WHEN COALESCE(NOT is_nan(CAST(raw_pred AS DOUBLE)), FALSE) THEN CAST(raw_pred AS DOUBLE) END AS pred
+), clean_rows AS (
 {%- else %}
-    raw_truth AS truth,
-    raw_pred AS pred
+), counts AS (
 {%- endif %}
+  SELECT raw_segment_1 AS segment_1, raw_segment_2 AS segment_2, raw_segment_3 AS segment_3,
+    raw_segment_4 AS segment_4, raw_segment_5 AS segment_5,
+{%- if positive is none %}
+    CASE WHEN COALESCE(NOT is_nan(CAST(raw_truth AS DOUBLE)), FALSE)
+      THEN CAST(raw_truth AS DOUBLE) END AS truth,
+    CASE WHEN COALESCE(NOT is_nan(CAST(raw_pred AS DOUBLE)), FALSE)
+      THEN CAST(raw_pred AS DOUBLE) END AS pred
   FROM input_rows
-),
-cells AS (
-  SELECT
-    segment_1,
-    segment_2,
-    segment_3,
-    segment_4,
-    segment_5,
-    truth,
-    pred,
-    COUNT(*) AS row_count
-  FROM clean_rows
-  GROUP BY segment_1, segment_2, segment_3, segment_4, segment_5, truth, pred
-),
-typed_cells AS (
-  SELECT
-    segment_1,
-    segment_2,
-    segment_3,
-    segment_4,
-    segment_5,
-{%- if positive is none %}
-    CAST(truth AS DOUBLE) AS truth,
-    CAST(pred AS DOUBLE) AS pred,
+), counts AS (
+  SELECT segment_1, segment_2, segment_3, segment_4, segment_5,
+    COUNT(CASE WHEN CAST(truth AS DOUBLE) IS NOT NULL AND CAST(pred AS DOUBLE) IS NOT NULL
 {%- else %}
-    CAST(truth AS VARCHAR) AS truth,
-    CAST(pred AS VARCHAR) AS pred,
+    COUNT(CASE WHEN CAST(raw_truth AS VARCHAR) IS NOT NULL AND CAST(raw_pred AS VARCHAR) IS NOT NULL
 {%- endif %}
-    row_count
-  FROM cells
-),
-checked_cells AS (
-  SELECT
-    *,
+      THEN 1 END) AS n,
 {%- if positive is none %}
-    CASE WHEN CAST(COALESCE(SUM(CASE WHEN COALESCE(pred <> FLOOR(pred), FALSE) THEN row_count END) OVER (), 0) AS BIGINT) > 0 THEN 1 ELSE 0 END AS bad_pred,
-    CASE WHEN CAST(COALESCE(SUM(CASE WHEN NOT (truth IN (0e0, 1e0)) OR NOT (pred IN (0e0, 1e0)) THEN row_count END) OVER (), 0) AS BIGINT) > 0 AND CAST(COALESCE(SUM(CASE WHEN NOT (truth IN ((-1e0), 1e0)) OR NOT (pred IN ((-1e0), 1e0)) THEN row_count END) OVER (), 0) AS BIGINT) > 0 THEN 1 ELSE 0 END AS bad_labels
+    COUNT(CASE WHEN NOT (CAST(truth AS DOUBLE) IS NOT NULL AND CAST(pred AS DOUBLE) IS NOT NULL)
 {%- else %}
-    CASE WHEN MIN(CASE WHEN NOT (truth = CAST({{ polconf.trino_literal(positive) }} AS VARCHAR)) THEN truth END) OVER () <> COALESCE(MIN(CASE WHEN NOT (truth = CAST({{ polconf.trino_literal(positive) }} AS VARCHAR)) THEN truth END) OVER (), MIN(CASE WHEN NOT (pred = CAST({{ polconf.trino_literal(positive) }} AS VARCHAR)) THEN pred END) OVER (), NULL) OR MAX(CASE WHEN NOT (truth = CAST({{ polconf.trino_literal(positive) }} AS VARCHAR)) THEN truth END) OVER () <> COALESCE(MIN(CASE WHEN NOT (truth = CAST({{ polconf.trino_literal(positive) }} AS VARCHAR)) THEN truth END) OVER (), MIN(CASE WHEN NOT (pred = CAST({{ polconf.trino_literal(positive) }} AS VARCHAR)) THEN pred END) OVER (), NULL) OR MIN(CASE WHEN NOT (pred = CAST({{ polconf.trino_literal(positive) }} AS VARCHAR)) THEN pred END) OVER () <> COALESCE(MIN(CASE WHEN NOT (truth = CAST({{ polconf.trino_literal(positive) }} AS VARCHAR)) THEN truth END) OVER (), MIN(CASE WHEN NOT (pred = CAST({{ polconf.trino_literal(positive) }} AS VARCHAR)) THEN pred END) OVER (), NULL) OR MAX(CASE WHEN NOT (pred = CAST({{ polconf.trino_literal(positive) }} AS VARCHAR)) THEN pred END) OVER () <> COALESCE(MIN(CASE WHEN NOT (truth = CAST({{ polconf.trino_literal(positive) }} AS VARCHAR)) THEN truth END) OVER (), MIN(CASE WHEN NOT (pred = CAST({{ polconf.trino_literal(positive) }} AS VARCHAR)) THEN pred END) OVER (), NULL) OR LOWER(TRIM(BOTH ' ' FROM COALESCE(MIN(CASE WHEN NOT (truth = CAST({{ polconf.trino_literal(positive) }} AS VARCHAR)) THEN truth END) OVER (), MIN(CASE WHEN NOT (pred = CAST({{ polconf.trino_literal(positive) }} AS VARCHAR)) THEN pred END) OVER (), NULL))) = LOWER(TRIM(BOTH ' ' FROM CAST({{ polconf.trino_literal(positive) }} AS VARCHAR))) THEN 1 ELSE 0 END AS bad_labels
+    COUNT(CASE
+      WHEN NOT (CAST(raw_truth AS VARCHAR) IS NOT NULL AND CAST(raw_pred AS VARCHAR) IS NOT NULL)
 {%- endif %}
-  FROM typed_cells
-),
-counts AS (
-  SELECT
-    segment_1,
-    segment_2,
-    segment_3,
-    segment_4,
-    segment_5,
-    CAST(COALESCE(SUM(CASE WHEN truth IS NOT NULL AND pred IS NOT NULL THEN row_count END), 0) AS BIGINT) AS n,
-    CAST(COALESCE(SUM(CASE WHEN NOT (truth IS NOT NULL AND pred IS NOT NULL) THEN row_count END), 0) AS BIGINT) AS n_missing,
+      THEN 1 END) AS n_missing,
 {%- if positive is none %}
-    CAST(CAST(COALESCE(SUM(CASE WHEN truth = 1e0 AND pred = 1e0 THEN row_count END), 0) AS BIGINT) AS DOUBLE) AS tp,
-    CAST(CAST(COALESCE(SUM(CASE WHEN NOT (truth = 1e0) AND pred = 1e0 THEN row_count END), 0) AS BIGINT) AS DOUBLE) AS fp,
-    CAST(CAST(COALESCE(SUM(CASE WHEN truth = 1e0 AND NOT (pred = 1e0) THEN row_count END), 0) AS BIGINT) AS DOUBLE) AS fn,
-    CAST(CAST(COALESCE(SUM(CASE WHEN NOT (truth = 1e0) AND NOT (pred = 1e0) THEN row_count END), 0) AS BIGINT) AS DOUBLE) AS tn,
-    MAX(bad_pred) AS bad_pred,
+    CAST(COUNT(CASE WHEN CAST(truth AS DOUBLE) = 1 AND CAST(pred AS DOUBLE) = 1
 {%- else %}
-    CAST(CAST(COALESCE(SUM(CASE WHEN truth = CAST({{ polconf.trino_literal(positive) }} AS VARCHAR) AND pred = CAST({{ polconf.trino_literal(positive) }} AS VARCHAR) THEN row_count END), 0) AS BIGINT) AS DOUBLE) AS tp,
-    CAST(CAST(COALESCE(SUM(CASE WHEN NOT (truth = CAST({{ polconf.trino_literal(positive) }} AS VARCHAR)) AND pred = CAST({{ polconf.trino_literal(positive) }} AS VARCHAR) THEN row_count END), 0) AS BIGINT) AS DOUBLE) AS fp,
-    CAST(CAST(COALESCE(SUM(CASE WHEN truth = CAST({{ polconf.trino_literal(positive) }} AS VARCHAR) AND NOT (pred = CAST({{ polconf.trino_literal(positive) }} AS VARCHAR)) THEN row_count END), 0) AS BIGINT) AS DOUBLE) AS fn,
-    CAST(CAST(COALESCE(SUM(CASE WHEN NOT (truth = CAST({{ polconf.trino_literal(positive) }} AS VARCHAR)) AND NOT (pred = CAST({{ polconf.trino_literal(positive) }} AS VARCHAR)) THEN row_count END), 0) AS BIGINT) AS DOUBLE) AS tn,
+    CAST(COUNT(CASE
+      WHEN CAST(raw_truth AS VARCHAR) = CAST(({{ polconf.trino_literal(positive) }}) AS VARCHAR) AND CAST(raw_pred AS VARCHAR) = CAST(({{ polconf.trino_literal(positive) }}) AS VARCHAR)
 {%- endif %}
-    MAX(bad_labels) AS bad_labels
-  FROM checked_cells
-  GROUP BY segment_1, segment_2, segment_3, segment_4, segment_5
-),
-metrics AS (
-  SELECT
-    *,
-    tp AS value_tp,
-    fp AS value_fp,
-    fn AS value_fn,
-    tn AS value_tn,
-    (tp + tn) / NULLIF(tp + fp + fn + tn, 0) AS value_accuracy,
-    tp / NULLIF(tp + fp, 0) AS value_precision,
-    fp / NULLIF(tp + fp, 0) AS value_fdr,
-    fn / NULLIF(fn + tn, 0) AS value_false_omission_rate,
-    tn / NULLIF(fn + tn, 0) AS value_npv,
-    tp / NULLIF(tp + fn, 0) AS value_recall,
-    fp / NULLIF(fp + tn, 0) AS value_fpr,
-    fn / NULLIF(tp + fn, 0) AS value_fnr,
-    tn / NULLIF(fp + tn, 0) AS value_tnr,
-    (tp + fn) / NULLIF(tp + fp + fn + tn, 0) AS value_prevalence,
-    (tp + fp) / NULLIF(tp + fp + fn + tn, 0) AS value_selection_rate,
-    (fp + fn) / NULLIF(tp + fp + fn + tn, 0) AS value_error_rate,
-    2e0 * tp / NULLIF(2e0 * tp + fp + fn, 0) AS value_f1,
-    tp / NULLIF(tp + fp + fn, 0) AS value_jaccard,
-    (tp / NULLIF(tp + fn, 0) + tn / NULLIF(fp + tn, 0)) / 2e0 AS value_balanced_accuracy,
-    (tp * tn - fp * fn) / NULLIF(SQRT(CASE WHEN (tp + fn) * (fp + tn) * ((tp + fp) * (fn + tn)) >= 0 THEN (tp + fn) * (fp + tn) * ((tp + fp) * (fn + tn)) END), 0) AS value_mcc,
-    2e0 * (tp * tn - fp * fn) / NULLIF((tp + fp) * (fp + tn) + (tp + fn) * (fn + tn), 0) AS value_kappa,
-    2e0 * (tp * tn - fp * fn) / NULLIF((tp + fp) * (fp + tn) + (tp + fn) * (fn + tn), 0) AS value_kappa_linear,
-    2e0 * (tp * tn - fp * fn) / NULLIF((tp + fp) * (fp + tn) + (tp + fn) * (fn + tn), 0) AS value_kappa_quadratic,
-    tp / NULLIF(tp + fn, 0) - fp / NULLIF(fp + tn, 0) AS value_informedness,
-    tp / NULLIF(tp + fp, 0) - fn / NULLIF(fn + tn, 0) AS value_markedness,
-    SQRT(CASE WHEN tp / NULLIF(tp + fn, 0) * (tn / NULLIF(fp + tn, 0)) >= 0 THEN tp / NULLIF(tp + fn, 0) * (tn / NULLIF(fp + tn, 0)) END) AS value_g_mean,
-    SQRT(CASE WHEN tp / NULLIF(tp + fp, 0) * (tp / NULLIF(tp + fn, 0)) >= 0 THEN tp / NULLIF(tp + fp, 0) * (tp / NULLIF(tp + fn, 0)) END) AS value_fowlkes_mallows,
-    tp / NULLIF(tp + fn, 0) / NULLIF(fp / NULLIF(fp + tn, 0), 0) AS value_positive_likelihood_ratio,
-    fn / NULLIF(tp + fn, 0) / NULLIF(tn / NULLIF(fp + tn, 0), 0) AS value_negative_likelihood_ratio,
-    tp * tn / NULLIF(fp * fn, 0) AS value_diagnostic_odds_ratio
+      THEN 1 END) AS DOUBLE) AS tp,
+{%- if positive is none %}
+    CAST(COUNT(CASE WHEN CAST(truth AS DOUBLE) <> 1 AND CAST(pred AS DOUBLE) = 1
+{%- else %}
+    CAST(COUNT(CASE
+      WHEN CAST(raw_truth AS VARCHAR) <> CAST(({{ polconf.trino_literal(positive) }}) AS VARCHAR) AND CAST(raw_pred AS VARCHAR) = CAST(({{ polconf.trino_literal(positive) }}) AS VARCHAR)
+{%- endif %}
+      THEN 1 END) AS DOUBLE) AS fp,
+{%- if positive is none %}
+    CAST(COUNT(CASE WHEN CAST(truth AS DOUBLE) = 1 AND CAST(pred AS DOUBLE) <> 1
+{%- else %}
+    CAST(COUNT(CASE
+      WHEN CAST(raw_truth AS VARCHAR) = CAST(({{ polconf.trino_literal(positive) }}) AS VARCHAR) AND CAST(raw_pred AS VARCHAR) <> CAST(({{ polconf.trino_literal(positive) }}) AS VARCHAR)
+{%- endif %}
+      THEN 1 END) AS DOUBLE) AS fn,
+{%- if positive is none %}
+    CAST(COUNT(CASE WHEN CAST(truth AS DOUBLE) <> 1 AND CAST(pred AS DOUBLE) <> 1
+{%- else %}
+    CAST(COUNT(CASE
+      WHEN CAST(raw_truth AS VARCHAR) <> CAST(({{ polconf.trino_literal(positive) }}) AS VARCHAR) AND CAST(raw_pred AS VARCHAR) <> CAST(({{ polconf.trino_literal(positive) }}) AS VARCHAR)
+{%- endif %}
+      THEN 1 END) AS DOUBLE) AS tn,
+{%- if positive is none %}
+    COUNT(CASE WHEN COALESCE(CAST(pred AS DOUBLE) <> FLOOR(CAST(pred AS DOUBLE)), FALSE)
+      THEN 1 END) AS bad_pred_count,
+    COUNT(CASE
+      WHEN CAST(truth AS DOUBLE) NOT IN (0e0, 1e0) OR CAST(pred AS DOUBLE) NOT IN (0e0, 1e0)
+      THEN 1 END) AS bad_labels_count,
+    COUNT(CASE WHEN CAST(truth AS DOUBLE) NOT IN ((-1e0), 1e0)
+      OR CAST(pred AS DOUBLE) NOT IN ((-1e0), 1e0) THEN 1 END) AS bad_labels_count_2
+  FROM clean_rows GROUP BY segment_1, segment_2, segment_3, segment_4, segment_5
+{%- else %}
+    MIN(CASE WHEN CAST(raw_truth AS VARCHAR) <> CAST(({{ polconf.trino_literal(positive) }}) AS VARCHAR)
+      THEN CAST(raw_truth AS VARCHAR) END) AS bad_labels_min,
+    MIN(CASE WHEN CAST(raw_pred AS VARCHAR) <> CAST(({{ polconf.trino_literal(positive) }}) AS VARCHAR)
+      THEN CAST(raw_pred AS VARCHAR) END) AS bad_labels_min_2,
+    MAX(CASE WHEN CAST(raw_truth AS VARCHAR) <> CAST(({{ polconf.trino_literal(positive) }}) AS VARCHAR)
+      THEN CAST(raw_truth AS VARCHAR) END) AS bad_labels_max,
+    MAX(CASE WHEN CAST(raw_pred AS VARCHAR) <> CAST(({{ polconf.trino_literal(positive) }}) AS VARCHAR)
+      THEN CAST(raw_pred AS VARCHAR) END) AS bad_labels_max_2
+  FROM input_rows GROUP BY raw_segment_1, raw_segment_2, raw_segment_3, raw_segment_4, raw_segment_5
+{%- endif %}
+), formulas AS (  -- What the next step uses more than once.
+{%- if positive is none %}
+{%- else %}
+  SELECT *,
+    COALESCE(MIN(bad_labels_min) OVER (), MIN(bad_labels_min_2) OVER (), NULL) AS bad_labels_term
   FROM counts
-)
-SELECT
-  {% if segments[0] %}metrics.segment_1 AS {{ segments[0] }},{% endif %}
-  {% if segments[1] %}metrics.segment_2 AS {{ segments[1] }},{% endif %}
-  {% if segments[2] %}metrics.segment_3 AS {{ segments[2] }},{% endif %}
-  {% if segments[3] %}metrics.segment_4 AS {{ segments[3] }},{% endif %}
-  {% if segments[4] %}metrics.segment_5 AS {{ segments[4] }},{% endif %}
-{%- if positive is none %}
-  CASE WHEN metrics.bad_pred = 0 AND metrics.bad_labels = 0 THEN CAST(metrics.n AS BIGINT) END AS "n",
-  CASE WHEN metrics.bad_pred = 0 AND metrics.bad_labels = 0 THEN CAST(metrics.n_missing AS BIGINT) END AS "n_missing",
-  CASE WHEN metrics.bad_pred = 0 AND metrics.bad_labels = 0 THEN CAST(metrics.value_tp AS BIGINT) END AS "tp",
-  CASE WHEN metrics.bad_pred = 0 AND metrics.bad_labels = 0 THEN CAST(metrics.value_fp AS BIGINT) END AS "fp",
-  CASE WHEN metrics.bad_pred = 0 AND metrics.bad_labels = 0 THEN CAST(metrics.value_fn AS BIGINT) END AS "fn",
-  CASE WHEN metrics.bad_pred = 0 AND metrics.bad_labels = 0 THEN CAST(metrics.value_tn AS BIGINT) END AS "tn",
-  CASE WHEN metrics.bad_pred = 0 AND metrics.bad_labels = 0 THEN metrics.value_accuracy END AS "accuracy",
-  CASE WHEN metrics.bad_pred = 0 AND metrics.bad_labels = 0 THEN metrics.value_precision END AS "precision",
-  CASE WHEN metrics.bad_pred = 0 AND metrics.bad_labels = 0 THEN metrics.value_fdr END AS "fdr",
-  CASE WHEN metrics.bad_pred = 0 AND metrics.bad_labels = 0 THEN metrics.value_false_omission_rate END AS "false_omission_rate",
-  CASE WHEN metrics.bad_pred = 0 AND metrics.bad_labels = 0 THEN metrics.value_npv END AS "npv",
-  CASE WHEN metrics.bad_pred = 0 AND metrics.bad_labels = 0 THEN metrics.value_recall END AS "recall",
-  CASE WHEN metrics.bad_pred = 0 AND metrics.bad_labels = 0 THEN metrics.value_fpr END AS "fpr",
-  CASE WHEN metrics.bad_pred = 0 AND metrics.bad_labels = 0 THEN metrics.value_fnr END AS "fnr",
-  CASE WHEN metrics.bad_pred = 0 AND metrics.bad_labels = 0 THEN metrics.value_tnr END AS "tnr",
-  CASE WHEN metrics.bad_pred = 0 AND metrics.bad_labels = 0 THEN metrics.value_prevalence END AS "prevalence",
-  CASE WHEN metrics.bad_pred = 0 AND metrics.bad_labels = 0 THEN metrics.value_selection_rate END AS "selection_rate",
-  CASE WHEN metrics.bad_pred = 0 AND metrics.bad_labels = 0 THEN metrics.value_error_rate END AS "error_rate",
-  CASE WHEN metrics.bad_pred = 0 AND metrics.bad_labels = 0 THEN metrics.value_f1 END AS "f1",
-  CASE WHEN metrics.bad_pred = 0 AND metrics.bad_labels = 0 THEN metrics.value_jaccard END AS "jaccard",
-  CASE WHEN metrics.bad_pred = 0 AND metrics.bad_labels = 0 THEN metrics.value_balanced_accuracy END AS "balanced_accuracy",
-  CASE WHEN metrics.bad_pred = 0 AND metrics.bad_labels = 0 THEN metrics.value_mcc END AS "mcc",
-  CASE WHEN metrics.bad_pred = 0 AND metrics.bad_labels = 0 THEN metrics.value_kappa END AS "kappa",
-  CASE WHEN metrics.bad_pred = 0 AND metrics.bad_labels = 0 THEN metrics.value_kappa_linear END AS "kappa_linear",
-  CASE WHEN metrics.bad_pred = 0 AND metrics.bad_labels = 0 THEN metrics.value_kappa_quadratic END AS "kappa_quadratic",
-  CASE WHEN metrics.bad_pred = 0 AND metrics.bad_labels = 0 THEN metrics.value_informedness END AS "informedness",
-  CASE WHEN metrics.bad_pred = 0 AND metrics.bad_labels = 0 THEN metrics.value_markedness END AS "markedness",
-  CASE WHEN metrics.bad_pred = 0 AND metrics.bad_labels = 0 THEN metrics.value_g_mean END AS "g_mean",
-  CASE WHEN metrics.bad_pred = 0 AND metrics.bad_labels = 0 THEN metrics.value_fowlkes_mallows END AS "fowlkes_mallows",
-  CASE WHEN metrics.bad_pred = 0 AND metrics.bad_labels = 0 THEN metrics.value_positive_likelihood_ratio END AS "positive_likelihood_ratio",
-  CASE WHEN metrics.bad_pred = 0 AND metrics.bad_labels = 0 THEN metrics.value_negative_likelihood_ratio END AS "negative_likelihood_ratio",
-  CASE WHEN metrics.bad_pred = 0 AND metrics.bad_labels = 0 THEN metrics.value_diagnostic_odds_ratio END AS "diagnostic_odds_ratio"
-{%- else %}
-  CASE WHEN metrics.bad_labels = 0 THEN CAST(metrics.n AS BIGINT) END AS "n",
-  CASE WHEN metrics.bad_labels = 0 THEN CAST(metrics.n_missing AS BIGINT) END AS "n_missing",
-  CASE WHEN metrics.bad_labels = 0 THEN CAST(metrics.value_tp AS BIGINT) END AS "tp",
-  CASE WHEN metrics.bad_labels = 0 THEN CAST(metrics.value_fp AS BIGINT) END AS "fp",
-  CASE WHEN metrics.bad_labels = 0 THEN CAST(metrics.value_fn AS BIGINT) END AS "fn",
-  CASE WHEN metrics.bad_labels = 0 THEN CAST(metrics.value_tn AS BIGINT) END AS "tn",
-  CASE WHEN metrics.bad_labels = 0 THEN metrics.value_accuracy END AS "accuracy",
-  CASE WHEN metrics.bad_labels = 0 THEN metrics.value_precision END AS "precision",
-  CASE WHEN metrics.bad_labels = 0 THEN metrics.value_fdr END AS "fdr",
-  CASE WHEN metrics.bad_labels = 0 THEN metrics.value_false_omission_rate END AS "false_omission_rate",
-  CASE WHEN metrics.bad_labels = 0 THEN metrics.value_npv END AS "npv",
-  CASE WHEN metrics.bad_labels = 0 THEN metrics.value_recall END AS "recall",
-  CASE WHEN metrics.bad_labels = 0 THEN metrics.value_fpr END AS "fpr",
-  CASE WHEN metrics.bad_labels = 0 THEN metrics.value_fnr END AS "fnr",
-  CASE WHEN metrics.bad_labels = 0 THEN metrics.value_tnr END AS "tnr",
-  CASE WHEN metrics.bad_labels = 0 THEN metrics.value_prevalence END AS "prevalence",
-  CASE WHEN metrics.bad_labels = 0 THEN metrics.value_selection_rate END AS "selection_rate",
-  CASE WHEN metrics.bad_labels = 0 THEN metrics.value_error_rate END AS "error_rate",
-  CASE WHEN metrics.bad_labels = 0 THEN metrics.value_f1 END AS "f1",
-  CASE WHEN metrics.bad_labels = 0 THEN metrics.value_jaccard END AS "jaccard",
-  CASE WHEN metrics.bad_labels = 0 THEN metrics.value_balanced_accuracy END AS "balanced_accuracy",
-  CASE WHEN metrics.bad_labels = 0 THEN metrics.value_mcc END AS "mcc",
-  CASE WHEN metrics.bad_labels = 0 THEN metrics.value_kappa END AS "kappa",
-  CASE WHEN metrics.bad_labels = 0 THEN metrics.value_kappa_linear END AS "kappa_linear",
-  CASE WHEN metrics.bad_labels = 0 THEN metrics.value_kappa_quadratic END AS "kappa_quadratic",
-  CASE WHEN metrics.bad_labels = 0 THEN metrics.value_informedness END AS "informedness",
-  CASE WHEN metrics.bad_labels = 0 THEN metrics.value_markedness END AS "markedness",
-  CASE WHEN metrics.bad_labels = 0 THEN metrics.value_g_mean END AS "g_mean",
-  CASE WHEN metrics.bad_labels = 0 THEN metrics.value_fowlkes_mallows END AS "fowlkes_mallows",
-  CASE WHEN metrics.bad_labels = 0 THEN metrics.value_positive_likelihood_ratio END AS "positive_likelihood_ratio",
-  CASE WHEN metrics.bad_labels = 0 THEN metrics.value_negative_likelihood_ratio END AS "negative_likelihood_ratio",
-  CASE WHEN metrics.bad_labels = 0 THEN metrics.value_diagnostic_odds_ratio END AS "diagnostic_odds_ratio"
+), formulas_2 AS (  -- What the next step uses more than once.
 {%- endif %}
-FROM metrics
+  SELECT segment_1, segment_2, segment_3, segment_4, segment_5, n, n_missing, tp, fp, fn, tn,
+{%- if positive is none %}
+    CASE WHEN SUM(bad_pred_count) OVER () > 0 THEN 1 ELSE 0 END AS bad_pred,
+    CASE WHEN SUM(bad_labels_count) OVER () > 0 AND SUM(bad_labels_count_2) OVER () > 0 THEN 1
+{%- else %}
+    CASE WHEN MIN(bad_labels_min) OVER () <> bad_labels_term OR MAX(bad_labels_max)
+      OVER () <> bad_labels_term OR MIN(bad_labels_min_2) OVER () <> bad_labels_term
+      OR MAX(bad_labels_max_2) OVER () <> bad_labels_term
+      OR LOWER(TRIM(BOTH ' ' FROM bad_labels_term)) = LOWER(TRIM(BOTH ' ' FROM CAST(({{ polconf.trino_literal(positive) }}) AS VARCHAR))) THEN 1
+{%- endif %}
+      ELSE 0 END AS bad_labels,
+    tp + fp + fn AS accuracy_term_2, tp * tn - fp * fn AS mcc_term_2,
+    tp / NULLIF(tp + fn, 0) AS value_recall, tn / NULLIF(fp + tn, 0) AS value_tnr,
+    tp / NULLIF(tp + fp, 0) AS value_precision
+{%- if positive is none %}
+  FROM counts
+), formulas_2 AS (  -- What the next step uses more than once.
+{%- else %}
+  FROM formulas
+), formulas_3 AS (  -- What the next step uses more than once.
+{%- endif %}
+  SELECT *, accuracy_term_2 + tn AS accuracy_term,
+    (tp + fn) * (fp + tn) * ((tp + fp) * (fn + tn)) AS mcc_term,
+    2 * mcc_term_2 / NULLIF((tp + fp) * (fp + tn) + (tp + fn) * (fn + tn),
+      0) AS value_kappa_quadratic,
+    fp / NULLIF(fp + tn, 0) AS value_fpr, fn / NULLIF(fn + tn, 0) AS value_false_omission_rate,
+    value_recall * value_tnr AS g_mean_term, value_precision * value_recall AS fowlkes_mallows_term,
+    fn / NULLIF(tp + fn, 0) AS value_fnr
+{%- if positive is none %}
+  FROM formulas
+), formulas_3 AS (  -- What the next step uses more than once.
+  SELECT segment_1, segment_2, segment_3, segment_4, segment_5, n, n_missing, tp AS value_tp,
+    fp AS value_fp, fn AS value_fn, tn AS value_tn,
+    (tp + tn) / NULLIF(accuracy_term, 0) AS value_accuracy, value_precision,
+    fp / NULLIF(tp + fp, 0) AS value_fdr, value_false_omission_rate,
+    tn / NULLIF(fn + tn, 0) AS value_npv, value_recall, value_fpr, value_fnr, value_tnr,
+    (tp + fn) / NULLIF(accuracy_term, 0) AS value_prevalence,
+    (tp + fp) / NULLIF(accuracy_term, 0) AS value_selection_rate,
+    (fp + fn) / NULLIF(accuracy_term, 0) AS value_error_rate,
+    2 * tp / NULLIF(2 * tp + fp + fn, 0) AS value_f1,
+    tp / NULLIF(accuracy_term_2, 0) AS value_jaccard,
+    (value_recall + value_tnr) / 2 AS value_balanced_accuracy,
+    mcc_term_2 / NULLIF(SQRT(CASE WHEN mcc_term >= 0 THEN mcc_term END), 0) AS value_mcc,
+    value_kappa_quadratic AS value_kappa, value_kappa_quadratic AS value_kappa_linear,
+    value_kappa_quadratic, value_recall - value_fpr AS value_informedness,
+    value_precision - value_false_omission_rate AS value_markedness,
+    SQRT(CASE WHEN g_mean_term >= 0 THEN g_mean_term END) AS value_g_mean,
+    SQRT(CASE WHEN fowlkes_mallows_term >= 0
+      THEN fowlkes_mallows_term END) AS value_fowlkes_mallows,
+    value_recall / NULLIF(value_fpr, 0) AS value_positive_likelihood_ratio,
+    value_fnr / NULLIF(value_tnr, 0) AS value_negative_likelihood_ratio,
+    tp * tn / NULLIF(fp * fn, 0) AS value_diagnostic_odds_ratio,
+    bad_pred = 0 AND bad_labels = 0 AS formula
+{%- else %}
+{%- endif %}
+  FROM formulas_2
+)
+SELECT {% if segments[0] %}segment_1 AS {{ segments[0] }},{% endif %} {% if segments[1] %}segment_2 AS {{ segments[1] }},{% endif %} {% if segments[2] %}segment_3 AS {{ segments[2] }},{% endif %} {% if segments[3] %}segment_4 AS {{ segments[3] }},{% endif %}
+{%- if positive is none %}
+  {% if segments[4] %}segment_5 AS {{ segments[4] }},{% endif %} CASE WHEN formula THEN n END AS "n",
+  CASE WHEN formula THEN n_missing END AS "n_missing",
+  CASE WHEN formula THEN CAST(value_tp AS BIGINT) END AS "tp",
+  CASE WHEN formula THEN CAST(value_fp AS BIGINT) END AS "fp",
+  CASE WHEN formula THEN CAST(value_fn AS BIGINT) END AS "fn",
+  CASE WHEN formula THEN CAST(value_tn AS BIGINT) END AS "tn",
+  CASE WHEN formula THEN value_accuracy END AS "accuracy",
+  CASE WHEN formula THEN value_precision END AS "precision",
+  CASE WHEN formula THEN value_fdr END AS "fdr",
+  CASE WHEN formula THEN value_false_omission_rate END AS "false_omission_rate",
+  CASE WHEN formula THEN value_npv END AS "npv",
+  CASE WHEN formula THEN value_recall END AS "recall",
+  CASE WHEN formula THEN value_fpr END AS "fpr", CASE WHEN formula THEN value_fnr END AS "fnr",
+  CASE WHEN formula THEN value_tnr END AS "tnr",
+  CASE WHEN formula THEN value_prevalence END AS "prevalence",
+  CASE WHEN formula THEN value_selection_rate END AS "selection_rate",
+  CASE WHEN formula THEN value_error_rate END AS "error_rate",
+  CASE WHEN formula THEN value_f1 END AS "f1",
+  CASE WHEN formula THEN value_jaccard END AS "jaccard",
+  CASE WHEN formula THEN value_balanced_accuracy END AS "balanced_accuracy",
+  CASE WHEN formula THEN value_mcc END AS "mcc",
+  CASE WHEN formula THEN value_kappa END AS "kappa",
+  CASE WHEN formula THEN value_kappa_linear END AS "kappa_linear",
+  CASE WHEN formula THEN value_kappa_quadratic END AS "kappa_quadratic",
+  CASE WHEN formula THEN value_informedness END AS "informedness",
+  CASE WHEN formula THEN value_markedness END AS "markedness",
+  CASE WHEN formula THEN value_g_mean END AS "g_mean",
+  CASE WHEN formula THEN value_fowlkes_mallows END AS "fowlkes_mallows",
+  CASE WHEN formula THEN value_positive_likelihood_ratio END AS "positive_likelihood_ratio",
+  CASE WHEN formula THEN value_negative_likelihood_ratio END AS "negative_likelihood_ratio",
+  CASE WHEN formula THEN value_diagnostic_odds_ratio END AS "diagnostic_odds_ratio"
+{%- else %}
+  {% if segments[4] %}segment_5 AS {{ segments[4] }},{% endif %} CASE WHEN bad_labels = 0 THEN n END AS "n",
+  CASE WHEN bad_labels = 0 THEN n_missing END AS "n_missing",
+  CASE WHEN bad_labels = 0 THEN CAST(tp AS BIGINT) END AS "tp",
+  CASE WHEN bad_labels = 0 THEN CAST(fp AS BIGINT) END AS "fp",
+  CASE WHEN bad_labels = 0 THEN CAST(fn AS BIGINT) END AS "fn",
+  CASE WHEN bad_labels = 0 THEN CAST(tn AS BIGINT) END AS "tn",
+  CASE WHEN bad_labels = 0 THEN (tp + tn) / NULLIF(accuracy_term, 0) END AS "accuracy",
+  CASE WHEN bad_labels = 0 THEN value_precision END AS "precision",
+  CASE WHEN bad_labels = 0 THEN fp / NULLIF(tp + fp, 0) END AS "fdr",
+  CASE WHEN bad_labels = 0 THEN value_false_omission_rate END AS "false_omission_rate",
+  CASE WHEN bad_labels = 0 THEN tn / NULLIF(fn + tn, 0) END AS "npv",
+  CASE WHEN bad_labels = 0 THEN value_recall END AS "recall",
+  CASE WHEN bad_labels = 0 THEN value_fpr END AS "fpr",
+  CASE WHEN bad_labels = 0 THEN value_fnr END AS "fnr",
+  CASE WHEN bad_labels = 0 THEN value_tnr END AS "tnr",
+  CASE WHEN bad_labels = 0 THEN (tp + fn) / NULLIF(accuracy_term, 0) END AS "prevalence",
+  CASE WHEN bad_labels = 0 THEN (tp + fp) / NULLIF(accuracy_term, 0) END AS "selection_rate",
+  CASE WHEN bad_labels = 0 THEN (fp + fn) / NULLIF(accuracy_term, 0) END AS "error_rate",
+  CASE WHEN bad_labels = 0 THEN 2 * tp / NULLIF(2 * tp + fp + fn, 0) END AS "f1",
+  CASE WHEN bad_labels = 0 THEN tp / NULLIF(accuracy_term_2, 0) END AS "jaccard",
+  CASE WHEN bad_labels = 0 THEN (value_recall + value_tnr) / 2 END AS "balanced_accuracy",
+  CASE
+    WHEN bad_labels = 0
+    THEN mcc_term_2 / NULLIF(SQRT(CASE WHEN mcc_term >= 0 THEN mcc_term END), 0) END AS "mcc",
+  CASE WHEN bad_labels = 0 THEN value_kappa_quadratic END AS "kappa",
+  CASE WHEN bad_labels = 0 THEN value_kappa_quadratic END AS "kappa_linear",
+  CASE WHEN bad_labels = 0 THEN value_kappa_quadratic END AS "kappa_quadratic",
+  CASE WHEN bad_labels = 0 THEN value_recall - value_fpr END AS "informedness",
+  CASE WHEN bad_labels = 0 THEN value_precision - value_false_omission_rate END AS "markedness",
+  CASE
+    WHEN bad_labels = 0 THEN SQRT(CASE WHEN g_mean_term >= 0 THEN g_mean_term END) END AS "g_mean",
+  CASE
+    WHEN bad_labels = 0
+    THEN SQRT(CASE WHEN fowlkes_mallows_term >= 0 THEN fowlkes_mallows_term END) END
+    AS "fowlkes_mallows",
+  CASE
+    WHEN bad_labels = 0 THEN value_recall / NULLIF(value_fpr, 0) END AS "positive_likelihood_ratio",
+  CASE WHEN bad_labels = 0 THEN value_fnr / NULLIF(value_tnr, 0) END AS "negative_likelihood_ratio",
+  CASE WHEN bad_labels = 0 THEN tp * tn / NULLIF(fp * fn, 0) END AS "diagnostic_odds_ratio"
+{%- endif %}
+FROM formulas_3
 {% endmacro %}
 
 {% macro trino__multiclass_metrics(model, truth, pred, segments) %}
+-- Written by polconf. Undefined values are NULL.
 WITH input_rows AS (
-  SELECT
-    {{ segments[0] | default(0) }} AS raw_segment_1,
+  SELECT {{ segments[0] | default(0) }} AS raw_segment_1,
     {{ segments[1] | default(0) }} AS raw_segment_2,
     {{ segments[2] | default(0) }} AS raw_segment_3,
     {{ segments[3] | default(0) }} AS raw_segment_4,
-    {{ segments[4] | default(0) }} AS raw_segment_5,
-    ({{ truth }}) AS raw_truth,
+    {{ segments[4] | default(0) }} AS raw_segment_5, ({{ truth }}) AS raw_truth,
     ({{ pred }}) AS raw_pred
   FROM {{ model }} AS t
-),
-clean_rows AS (
-  SELECT
-    raw_segment_1 AS segment_1,
-    raw_segment_2 AS segment_2,
-    raw_segment_3 AS segment_3,
-    raw_segment_4 AS segment_4,
-    raw_segment_5 AS segment_5,
-    CASE WHEN CASE WHEN regexp_like(typeof(raw_truth), '^(double|real|decimal)') THEN TRY_CAST(CAST(raw_truth AS VARCHAR) AS DOUBLE) END IS NULL OR COALESCE(NOT is_nan(CASE WHEN regexp_like(typeof(raw_truth), '^(double|real|decimal)') THEN TRY_CAST(CAST(raw_truth AS VARCHAR) AS DOUBLE) END), FALSE) THEN raw_truth END AS truth,
-    CASE WHEN CASE WHEN regexp_like(typeof(raw_pred), '^(double|real|decimal)') THEN TRY_CAST(CAST(raw_pred AS VARCHAR) AS DOUBLE) END IS NULL OR COALESCE(NOT is_nan(CASE WHEN regexp_like(typeof(raw_pred), '^(double|real|decimal)') THEN TRY_CAST(CAST(raw_pred AS VARCHAR) AS DOUBLE) END), FALSE) THEN raw_pred END AS pred
+), formulas AS (  -- What the next step uses more than once.
+  SELECT *,
+    CASE WHEN regexp_like(typeof(raw_truth), '^(double|real|decimal)')
+      THEN TRY_CAST(CAST(raw_truth AS VARCHAR) AS DOUBLE) END AS truth_term,
+    CASE WHEN regexp_like(typeof(raw_pred), '^(double|real|decimal)')
+      THEN TRY_CAST(CAST(raw_pred AS VARCHAR) AS DOUBLE) END AS pred_term
   FROM input_rows
-),
-cells AS (
-  SELECT
-    segment_1,
-    segment_2,
-    segment_3,
-    segment_4,
-    segment_5,
-    truth,
-    pred,
-    COUNT(*) AS row_count
-  FROM clean_rows
-  GROUP BY segment_1, segment_2, segment_3, segment_4, segment_5, truth, pred
-),
-checked_cells AS (
-  SELECT
-    *,
-    CASE WHEN CAST(COALESCE(SUM(CASE WHEN COALESCE(CASE WHEN regexp_like(typeof(pred), '^(double|real|decimal)') THEN TRY_CAST(CAST(pred AS VARCHAR) AS DOUBLE) END <> FLOOR(CASE WHEN regexp_like(typeof(pred), '^(double|real|decimal)') THEN TRY_CAST(CAST(pred AS VARCHAR) AS DOUBLE) END), FALSE) THEN row_count END) OVER (), 0) AS BIGINT) > 0 THEN 1 ELSE 0 END AS bad_pred
+), clean_rows AS (
+  SELECT raw_segment_1 AS segment_1, raw_segment_2 AS segment_2, raw_segment_3 AS segment_3,
+    raw_segment_4 AS segment_4, raw_segment_5 AS segment_5,
+    CASE WHEN truth_term IS NULL OR COALESCE(NOT is_nan(truth_term), FALSE)
+      THEN raw_truth END AS truth,
+    CASE WHEN pred_term IS NULL OR COALESCE(NOT is_nan(pred_term), FALSE) THEN raw_pred END AS pred
+  FROM formulas
+), cells AS (  -- Rows that count alike become one.
+  SELECT segment_1, segment_2, segment_3, segment_4, segment_5, truth, pred, COUNT(*) AS row_count
+  FROM clean_rows GROUP BY segment_1, segment_2, segment_3, segment_4, segment_5, truth, pred
+), formulas_2 AS (  -- What the next step uses more than once.
+  SELECT *,
+    CASE
+      WHEN COALESCE(SUM(CASE
+      WHEN COALESCE(CASE WHEN regexp_like(typeof(pred), '^(double|real|decimal)')
+      THEN TRY_CAST(CAST(pred AS VARCHAR) AS DOUBLE) END <> FLOOR(CASE
+      WHEN regexp_like(typeof(pred), '^(double|real|decimal)')
+      THEN TRY_CAST(CAST(pred AS VARCHAR) AS DOUBLE) END), FALSE) THEN row_count END) OVER (),
+      0) > 0 THEN 1 ELSE 0 END AS bad_pred,
+    truth IS NOT NULL AND pred IS NOT NULL AS n_term
   FROM cells
-),
-counts AS (
-  SELECT
-    segment_1,
-    segment_2,
-    segment_3,
-    segment_4,
-    segment_5,
-    truth,
-    pred,
-    CAST(CASE WHEN truth IS NOT NULL AND pred IS NOT NULL THEN row_count ELSE 0 END AS BIGINT) AS n,
-    CAST(CASE WHEN NOT (truth IS NOT NULL AND pred IS NOT NULL) THEN row_count ELSE 0 END AS BIGINT) AS n_missing,
-    CAST(CAST(CASE WHEN truth IS NOT NULL AND pred IS NOT NULL THEN row_count ELSE 0 END AS BIGINT) AS DOUBLE) AS mass,
-    bad_pred
-  FROM checked_cells
-),
-variants AS (
+), formulas_3 AS (  -- What the next step uses more than once.
+  SELECT *, CAST(CASE WHEN n_term THEN row_count ELSE 0 END AS BIGINT) AS n
+  FROM formulas_2
+), counts AS (
+  SELECT segment_1, segment_2, segment_3, segment_4, segment_5, truth, pred, n,
+    CAST(CASE WHEN NOT n_term THEN row_count ELSE 0 END AS BIGINT) AS n_missing,
+    CAST(n AS DOUBLE) AS mass, bad_pred
+  FROM formulas_3
+), variants AS (
   SELECT * FROM (VALUES (0), (1)) AS constants_table(variant)
-),
-repeated AS (
+), repeated AS (
   SELECT l.*, r.variant
   FROM counts AS l
   CROSS JOIN variants AS r
-),
-class_records AS (
-  SELECT
-    segment_1,
-    segment_2,
-    segment_3,
-    segment_4,
-    segment_5,
-    bad_pred,
-    CASE WHEN variant IN (0) THEN CASE WHEN truth IS NOT NULL AND pred IS NOT NULL THEN truth END ELSE CASE WHEN truth IS NOT NULL AND pred IS NOT NULL THEN pred END END AS label,
+), class_records AS (
+  SELECT segment_1, segment_2, segment_3, segment_4, segment_5, bad_pred,
+    CASE WHEN variant IN (0) THEN CASE WHEN truth IS NOT NULL AND pred IS NOT NULL THEN truth END
+      ELSE CASE WHEN truth IS NOT NULL AND pred IS NOT NULL THEN pred END END AS label,
     CASE WHEN variant IN (0) THEN CASE WHEN truth = pred THEN mass ELSE 0e0 END ELSE 0e0 END AS tp,
     CASE WHEN variant IN (0) THEN 0e0 ELSE CASE WHEN truth = pred THEN 0e0 ELSE mass END END AS fp,
     CASE WHEN variant IN (0) THEN CASE WHEN truth = pred THEN 0e0 ELSE mass END ELSE 0e0 END AS fn,
@@ -295,749 +304,525 @@ class_records AS (
     CASE WHEN variant IN (0) THEN n_missing ELSE 0 END AS n_missing,
     CASE WHEN variant IN (0) THEN mass ELSE 0 END AS mass
   FROM repeated
-),
-class_counts AS (
-  SELECT
-    segment_1,
-    segment_2,
-    segment_3,
-    segment_4,
-    segment_5,
-    label,
-    COALESCE(SUM(tp), 0) AS tp,
-    COALESCE(SUM(fp), 0) AS fp,
-    COALESCE(SUM(fn), 0) AS fn,
-    COALESCE(SUM(n), 0) AS n,
-    COALESCE(SUM(n_missing), 0) AS n_missing,
-    COALESCE(SUM(mass), 0) AS mass,
+), class_counts AS (
+  SELECT segment_1, segment_2, segment_3, segment_4, segment_5, label, COALESCE(SUM(tp), 0) AS tp,
+    COALESCE(SUM(fp), 0) AS fp, COALESCE(SUM(fn), 0) AS fn, COALESCE(SUM(n), 0) AS n,
+    COALESCE(SUM(n_missing), 0) AS n_missing, COALESCE(SUM(mass), 0) AS mass,
     COALESCE(MAX(bad_pred), 0) AS bad_pred
-  FROM class_records
-  GROUP BY segment_1, segment_2, segment_3, segment_4, segment_5, label
-),
-classes AS (
-  SELECT
-    *,
-    CASE WHEN label IS NOT NULL THEN COALESCE(SUM(mass) OVER (PARTITION BY segment_1, segment_2, segment_3, segment_4, segment_5), 0) - tp - fp - fn ELSE 0e0 END AS tn,
-    tp + fn AS support
+  FROM class_records GROUP BY segment_1, segment_2, segment_3, segment_4, segment_5, label
+), folded AS (
+  SELECT segment_1, segment_2, segment_3, segment_4, segment_5, label, tp, fp, fn, n, n_missing,
+    bad_pred,
+    CASE WHEN label IS NOT NULL
+      THEN SUM(mass) OVER (PARTITION BY segment_1, segment_2, segment_3, segment_4, segment_5) - tp
+      - fp - fn ELSE 0e0 END AS tn,
+    LOWER(TRIM(BOTH ' ' FROM CAST(label AS VARCHAR))) AS folded
   FROM class_counts
-),
-folded AS (
-  SELECT *, LOWER(TRIM(BOTH ' ' FROM CAST(label AS VARCHAR))) AS folded
-  FROM classes
-),
-spellings AS (
-  SELECT
-    *,
-    CASE WHEN MIN(CAST(label AS VARCHAR)) OVER (PARTITION BY folded) <> MAX(CAST(label AS VARCHAR)) OVER (PARTITION BY folded) THEN 1 ELSE 0 END AS twin
+), spellings AS (
+  SELECT segment_1, segment_2, segment_3, segment_4, segment_5, tp, fp, fn, n, n_missing, bad_pred,
+    tn,
+    CASE WHEN MIN(CAST(label AS VARCHAR)) OVER (PARTITION BY folded) <> MAX(CAST(label AS VARCHAR))
+      OVER (PARTITION BY folded) THEN 1 ELSE 0 END AS twin
   FROM folded
-),
-checked_labels AS (
-  SELECT *, MAX(twin) OVER () AS bad_spelling
+), checked_labels AS (
+  SELECT segment_1, segment_2, segment_3, segment_4, segment_5, tp, fp, fn, n, n_missing, bad_pred,
+    tn, MAX(twin) OVER () AS bad_spelling
   FROM spellings
-),
-metrics AS (
-  SELECT
-    segment_1,
-    segment_2,
-    segment_3,
-    segment_4,
-    segment_5,
-    COALESCE(SUM(n), 0) AS n,
-    COALESCE(SUM(n_missing), 0) AS n_missing,
-    COALESCE(SUM(tp), 0) / NULLIF(COALESCE(SUM(tp + fn), 0), 0) AS value_accuracy,
-    COALESCE(SUM(CASE WHEN tp + fp + fn > 0e0 AND COALESCE(tp / NULLIF(tp + fp, 0), CASE WHEN fn > 0e0 AND tp + fp = 0e0 THEN 0e0 END) IS NOT NULL THEN COALESCE(tp / NULLIF(tp + fp, 0), CASE WHEN fn > 0e0 AND tp + fp = 0e0 THEN 0e0 END) END), 0) / NULLIF(CAST(COUNT(CASE WHEN tp + fp + fn > 0e0 AND COALESCE(tp / NULLIF(tp + fp, 0), CASE WHEN fn > 0e0 AND tp + fp = 0e0 THEN 0e0 END) IS NOT NULL THEN 1 END) AS DOUBLE), 0) AS value_precision,
-    COALESCE(SUM(CASE WHEN tp + fp + fn > 0e0 AND COALESCE(tp / NULLIF(tp + fn, 0), CASE WHEN fn > 0e0 AND tp + fp = 0e0 THEN 0e0 END) IS NOT NULL THEN COALESCE(tp / NULLIF(tp + fn, 0), CASE WHEN fn > 0e0 AND tp + fp = 0e0 THEN 0e0 END) END), 0) / NULLIF(CAST(COUNT(CASE WHEN tp + fp + fn > 0e0 AND COALESCE(tp / NULLIF(tp + fn, 0), CASE WHEN fn > 0e0 AND tp + fp = 0e0 THEN 0e0 END) IS NOT NULL THEN 1 END) AS DOUBLE), 0) AS value_recall,
-    COALESCE(SUM(CASE WHEN tp + fp + fn > 0e0 AND COALESCE(fp / NULLIF(fp + tn, 0), CASE WHEN fn > 0e0 AND tp + fp = 0e0 THEN 1e0 END) IS NOT NULL THEN COALESCE(fp / NULLIF(fp + tn, 0), CASE WHEN fn > 0e0 AND tp + fp = 0e0 THEN 1e0 END) END), 0) / NULLIF(CAST(COUNT(CASE WHEN tp + fp + fn > 0e0 AND COALESCE(fp / NULLIF(fp + tn, 0), CASE WHEN fn > 0e0 AND tp + fp = 0e0 THEN 1e0 END) IS NOT NULL THEN 1 END) AS DOUBLE), 0) AS value_fpr,
-    COALESCE(SUM(CASE WHEN tp + fp + fn > 0e0 AND COALESCE(2e0 * tp / NULLIF(2e0 * tp + fp + fn, 0), CASE WHEN fn > 0e0 AND tp + fp = 0e0 THEN 0e0 END) IS NOT NULL THEN COALESCE(2e0 * tp / NULLIF(2e0 * tp + fp + fn, 0), CASE WHEN fn > 0e0 AND tp + fp = 0e0 THEN 0e0 END) END), 0) / NULLIF(CAST(COUNT(CASE WHEN tp + fp + fn > 0e0 AND COALESCE(2e0 * tp / NULLIF(2e0 * tp + fp + fn, 0), CASE WHEN fn > 0e0 AND tp + fp = 0e0 THEN 0e0 END) IS NOT NULL THEN 1 END) AS DOUBLE), 0) AS value_f1,
-    COALESCE(MAX(bad_pred), 0) AS bad_pred,
-    COALESCE(MAX(bad_spelling), 0) AS bad_spelling
-  FROM checked_labels
-  GROUP BY segment_1, segment_2, segment_3, segment_4, segment_5
+), metrics AS (
+  SELECT segment_1, segment_2, segment_3, segment_4, segment_5, SUM(n) AS n,
+    SUM(n_missing) AS n_missing, SUM(tp) / NULLIF(COALESCE(SUM(tp + fn), 0), 0) AS value_accuracy,
+    COALESCE(SUM(CASE
+      WHEN tp + fp + fn > 0 AND COALESCE(tp / NULLIF(tp + fp, 0), CASE WHEN fn > 0 AND tp + fp = 0
+      THEN 0e0 END) IS NOT NULL
+      THEN COALESCE(tp / NULLIF(tp + fp, 0), CASE WHEN fn > 0 AND tp + fp = 0 THEN 0e0 END) END), 0)
+      / NULLIF(CAST(COUNT(CASE
+      WHEN tp + fp + fn > 0 AND COALESCE(tp / NULLIF(tp + fp, 0), CASE WHEN fn > 0 AND tp + fp = 0
+      THEN 0e0 END) IS NOT NULL THEN 1 END) AS DOUBLE), 0) AS value_precision,
+    COALESCE(SUM(CASE
+      WHEN tp + fp + fn > 0 AND COALESCE(tp / NULLIF(tp + fn, 0), CASE WHEN fn > 0 AND tp + fp = 0
+      THEN 0e0 END) IS NOT NULL
+      THEN COALESCE(tp / NULLIF(tp + fn, 0), CASE WHEN fn > 0 AND tp + fp = 0 THEN 0e0 END) END), 0)
+      / NULLIF(CAST(COUNT(CASE
+      WHEN tp + fp + fn > 0 AND COALESCE(tp / NULLIF(tp + fn, 0), CASE WHEN fn > 0 AND tp + fp = 0
+      THEN 0e0 END) IS NOT NULL THEN 1 END) AS DOUBLE), 0) AS value_recall,
+    COALESCE(SUM(CASE
+      WHEN tp + fp + fn > 0 AND COALESCE(fp / NULLIF(fp + tn, 0), CASE WHEN fn > 0 AND tp + fp = 0
+      THEN 1e0 END) IS NOT NULL
+      THEN COALESCE(fp / NULLIF(fp + tn, 0), CASE WHEN fn > 0 AND tp + fp = 0 THEN 1e0 END) END), 0)
+      / NULLIF(CAST(COUNT(CASE
+      WHEN tp + fp + fn > 0 AND COALESCE(fp / NULLIF(fp + tn, 0), CASE WHEN fn > 0 AND tp + fp = 0
+      THEN 1e0 END) IS NOT NULL THEN 1 END) AS DOUBLE), 0) AS value_fpr,
+    COALESCE(SUM(CASE
+      WHEN tp + fp + fn > 0 AND COALESCE(2 * tp / NULLIF(2 * tp + fp + fn, 0),
+      CASE WHEN fn > 0 AND tp + fp = 0 THEN 0e0 END) IS NOT NULL
+      THEN COALESCE(2 * tp / NULLIF(2 * tp + fp + fn, 0), CASE WHEN fn > 0 AND tp + fp = 0
+      THEN 0e0 END) END), 0)
+      / NULLIF(CAST(COUNT(CASE
+      WHEN tp + fp + fn > 0 AND COALESCE(2 * tp / NULLIF(2 * tp + fp + fn, 0),
+      CASE WHEN fn > 0 AND tp + fp = 0 THEN 0e0 END) IS NOT NULL THEN 1 END) AS DOUBLE),
+      0) AS value_f1,
+    COALESCE(MAX(bad_pred), 0) = 0 AND COALESCE(MAX(bad_spelling), 0) = 0 AS formula
+  FROM checked_labels GROUP BY segment_1, segment_2, segment_3, segment_4, segment_5
 )
-SELECT
-  {% if segments[0] %}metrics.segment_1 AS {{ segments[0] }},{% endif %}
-  {% if segments[1] %}metrics.segment_2 AS {{ segments[1] }},{% endif %}
-  {% if segments[2] %}metrics.segment_3 AS {{ segments[2] }},{% endif %}
-  {% if segments[3] %}metrics.segment_4 AS {{ segments[3] }},{% endif %}
-  {% if segments[4] %}metrics.segment_5 AS {{ segments[4] }},{% endif %}
-  CASE WHEN metrics.bad_pred = 0 AND metrics.bad_spelling = 0 THEN CAST(metrics.n AS BIGINT) END AS "n",
-  CASE WHEN metrics.bad_pred = 0 AND metrics.bad_spelling = 0 THEN CAST(metrics.n_missing AS BIGINT) END AS "n_missing",
-  CASE WHEN metrics.bad_pred = 0 AND metrics.bad_spelling = 0 THEN metrics.value_accuracy END AS "accuracy",
-  CASE WHEN metrics.bad_pred = 0 AND metrics.bad_spelling = 0 THEN metrics.value_precision END AS "precision",
-  CASE WHEN metrics.bad_pred = 0 AND metrics.bad_spelling = 0 THEN metrics.value_recall END AS "recall",
-  CASE WHEN metrics.bad_pred = 0 AND metrics.bad_spelling = 0 THEN metrics.value_fpr END AS "fpr",
-  CASE WHEN metrics.bad_pred = 0 AND metrics.bad_spelling = 0 THEN metrics.value_f1 END AS "f1"
+SELECT {% if segments[0] %}segment_1 AS {{ segments[0] }},{% endif %} {% if segments[1] %}segment_2 AS {{ segments[1] }},{% endif %} {% if segments[2] %}segment_3 AS {{ segments[2] }},{% endif %} {% if segments[3] %}segment_4 AS {{ segments[3] }},{% endif %}
+  {% if segments[4] %}segment_5 AS {{ segments[4] }},{% endif %} CASE WHEN formula THEN CAST(n AS BIGINT) END AS "n",
+  CASE WHEN formula THEN CAST(n_missing AS BIGINT) END AS "n_missing",
+  CASE WHEN formula THEN value_accuracy END AS "accuracy",
+  CASE WHEN formula THEN value_precision END AS "precision",
+  CASE WHEN formula THEN value_recall END AS "recall",
+  CASE WHEN formula THEN value_fpr END AS "fpr", CASE WHEN formula THEN value_f1 END AS "f1"
 FROM metrics
 {% endmacro %}
 
 {% macro trino__confusion(model, truth, pred, segments) %}
+-- Written by polconf. Undefined values are NULL.
 WITH input_rows AS (
-  SELECT
-    {{ segments[0] | default(0) }} AS raw_segment_1,
+  SELECT {{ segments[0] | default(0) }} AS raw_segment_1,
     {{ segments[1] | default(0) }} AS raw_segment_2,
     {{ segments[2] | default(0) }} AS raw_segment_3,
     {{ segments[3] | default(0) }} AS raw_segment_4,
-    {{ segments[4] | default(0) }} AS raw_segment_5,
-    ({{ truth }}) AS raw_truth,
+    {{ segments[4] | default(0) }} AS raw_segment_5, ({{ truth }}) AS raw_truth,
     ({{ pred }}) AS raw_pred
   FROM {{ model }} AS t
-),
-clean_rows AS (
-  SELECT
-    raw_segment_1 AS segment_1,
-    raw_segment_2 AS segment_2,
-    raw_segment_3 AS segment_3,
-    raw_segment_4 AS segment_4,
-    raw_segment_5 AS segment_5,
-    CASE WHEN CASE WHEN regexp_like(typeof(raw_truth), '^(double|real|decimal)') THEN TRY_CAST(CAST(raw_truth AS VARCHAR) AS DOUBLE) END IS NULL OR COALESCE(NOT is_nan(CASE WHEN regexp_like(typeof(raw_truth), '^(double|real|decimal)') THEN TRY_CAST(CAST(raw_truth AS VARCHAR) AS DOUBLE) END), FALSE) THEN raw_truth END AS truth,
-    CASE WHEN CASE WHEN regexp_like(typeof(raw_pred), '^(double|real|decimal)') THEN TRY_CAST(CAST(raw_pred AS VARCHAR) AS DOUBLE) END IS NULL OR COALESCE(NOT is_nan(CASE WHEN regexp_like(typeof(raw_pred), '^(double|real|decimal)') THEN TRY_CAST(CAST(raw_pred AS VARCHAR) AS DOUBLE) END), FALSE) THEN raw_pred END AS pred
+), formulas AS (  -- What the next step uses more than once.
+  SELECT *,
+    CASE WHEN regexp_like(typeof(raw_truth), '^(double|real|decimal)')
+      THEN TRY_CAST(CAST(raw_truth AS VARCHAR) AS DOUBLE) END AS truth_term,
+    CASE WHEN regexp_like(typeof(raw_pred), '^(double|real|decimal)')
+      THEN TRY_CAST(CAST(raw_pred AS VARCHAR) AS DOUBLE) END AS pred_term
   FROM input_rows
-),
-cells AS (
-  SELECT
-    segment_1,
-    segment_2,
-    segment_3,
-    segment_4,
-    segment_5,
-    truth,
-    pred,
-    COUNT(*) AS row_count
-  FROM clean_rows
-  GROUP BY segment_1, segment_2, segment_3, segment_4, segment_5, truth, pred
-),
-checked_cells AS (
-  SELECT
-    *,
-    CASE WHEN CAST(COALESCE(SUM(CASE WHEN COALESCE(CASE WHEN regexp_like(typeof(pred), '^(double|real|decimal)') THEN TRY_CAST(CAST(pred AS VARCHAR) AS DOUBLE) END <> FLOOR(CASE WHEN regexp_like(typeof(pred), '^(double|real|decimal)') THEN TRY_CAST(CAST(pred AS VARCHAR) AS DOUBLE) END), FALSE) THEN row_count END) OVER (), 0) AS BIGINT) > 0 THEN 1 ELSE 0 END AS bad_pred
+), clean_rows AS (
+  SELECT raw_segment_1 AS segment_1, raw_segment_2 AS segment_2, raw_segment_3 AS segment_3,
+    raw_segment_4 AS segment_4, raw_segment_5 AS segment_5,
+    CASE WHEN truth_term IS NULL OR COALESCE(NOT is_nan(truth_term), FALSE)
+      THEN raw_truth END AS truth,
+    CASE WHEN pred_term IS NULL OR COALESCE(NOT is_nan(pred_term), FALSE) THEN raw_pred END AS pred
+  FROM formulas
+), cells AS (  -- Rows that count alike become one.
+  SELECT segment_1, segment_2, segment_3, segment_4, segment_5, truth, pred, COUNT(*) AS row_count
+  FROM clean_rows GROUP BY segment_1, segment_2, segment_3, segment_4, segment_5, truth, pred
+), counts AS (
+  SELECT segment_1, segment_2, segment_3, segment_4, segment_5, truth, pred, row_count AS n,
+    CASE
+      WHEN COALESCE(SUM(CASE
+      WHEN COALESCE(CASE WHEN regexp_like(typeof(pred), '^(double|real|decimal)')
+      THEN TRY_CAST(CAST(pred AS VARCHAR) AS DOUBLE) END <> FLOOR(CASE
+      WHEN regexp_like(typeof(pred), '^(double|real|decimal)')
+      THEN TRY_CAST(CAST(pred AS VARCHAR) AS DOUBLE) END), FALSE) THEN row_count END) OVER (),
+      0) > 0 THEN 1 ELSE 0 END AS bad_pred
   FROM cells
-),
-counts AS (
-  SELECT
-    segment_1,
-    segment_2,
-    segment_3,
-    segment_4,
-    segment_5,
-    truth,
-    pred,
-    CAST(row_count AS BIGINT) AS n,
-    CAST(CAST(row_count AS BIGINT) AS DOUBLE) AS mass,
-    bad_pred
-  FROM checked_cells
-),
-variants AS (
+), variants AS (
   SELECT * FROM (VALUES (0), (1)) AS constants_table(variant)
-),
-repeated AS (
+), repeated AS (
   SELECT l.*, r.variant
   FROM counts AS l
   CROSS JOIN variants AS r
-),
-cell_labels AS (
-  SELECT
-    segment_1,
-    segment_2,
-    segment_3,
-    segment_4,
-    segment_5,
-    truth,
-    pred,
-    n,
-    mass,
-    bad_pred,
+), cell_labels AS (
+  SELECT segment_1, segment_2, segment_3, segment_4, segment_5, truth, pred, n, bad_pred,
     CASE WHEN variant IN (0) THEN pred ELSE truth END AS label,
     CASE WHEN variant IN (0) THEN 0 ELSE 1 END AS own
   FROM repeated
-),
-folded AS (
+), folded AS (
   SELECT *, LOWER(TRIM(BOTH ' ' FROM CAST(label AS VARCHAR))) AS folded
   FROM cell_labels
-),
-spellings AS (
-  SELECT
-    *,
-    CASE WHEN MIN(CAST(label AS VARCHAR)) OVER (PARTITION BY folded) <> MAX(CAST(label AS VARCHAR)) OVER (PARTITION BY folded) THEN 1 ELSE 0 END AS twin
+), spellings AS (
+  SELECT segment_1, segment_2, segment_3, segment_4, segment_5, truth, pred, n, bad_pred, own,
+    CASE WHEN MIN(CAST(label AS VARCHAR)) OVER (PARTITION BY folded) <> MAX(CAST(label AS VARCHAR))
+      OVER (PARTITION BY folded) THEN 1 ELSE 0 END AS twin
   FROM folded
-),
-checked_labels AS (
-  SELECT *, MAX(twin) OVER () AS bad_spelling
+), checked_labels AS (
+  SELECT segment_1, segment_2, segment_3, segment_4, segment_5, truth, pred, n, bad_pred, own,
+    MAX(twin) OVER () AS bad_spelling
   FROM spellings
-),
-own_cells AS (
-  SELECT *
-  FROM checked_labels
-  WHERE own = 1
 )
-SELECT
-  {% if segments[0] %}own_cells.segment_1 AS {{ segments[0] }},{% endif %}
-  {% if segments[1] %}own_cells.segment_2 AS {{ segments[1] }},{% endif %}
-  {% if segments[2] %}own_cells.segment_3 AS {{ segments[2] }},{% endif %}
-  {% if segments[3] %}own_cells.segment_4 AS {{ segments[3] }},{% endif %}
-  {% if segments[4] %}own_cells.segment_5 AS {{ segments[4] }},{% endif %}
-  own_cells.truth AS "truth",
-  own_cells.pred AS "pred",
-  CASE WHEN own_cells.bad_pred = 0 AND own_cells.bad_spelling = 0 THEN CAST(own_cells.n AS BIGINT) END AS "count"
-FROM own_cells
+SELECT {% if segments[0] %}segment_1 AS {{ segments[0] }},{% endif %} {% if segments[1] %}segment_2 AS {{ segments[1] }},{% endif %} {% if segments[2] %}segment_3 AS {{ segments[2] }},{% endif %} {% if segments[3] %}segment_4 AS {{ segments[3] }},{% endif %}
+  {% if segments[4] %}segment_5 AS {{ segments[4] }},{% endif %} truth AS "truth", pred AS "pred",
+  CASE WHEN bad_pred = 0 AND bad_spelling = 0 THEN n END AS "count"
+FROM checked_labels
+WHERE own = 1
 {% endmacro %}
 
 {% macro trino__per_class(model, truth, pred, segments) %}
+-- Written by polconf. Undefined values are NULL.
 WITH input_rows AS (
-  SELECT
-    {{ segments[0] | default(0) }} AS raw_segment_1,
+  SELECT {{ segments[0] | default(0) }} AS raw_segment_1,
     {{ segments[1] | default(0) }} AS raw_segment_2,
     {{ segments[2] | default(0) }} AS raw_segment_3,
     {{ segments[3] | default(0) }} AS raw_segment_4,
-    {{ segments[4] | default(0) }} AS raw_segment_5,
-    ({{ truth }}) AS raw_truth,
+    {{ segments[4] | default(0) }} AS raw_segment_5, ({{ truth }}) AS raw_truth,
     ({{ pred }}) AS raw_pred
   FROM {{ model }} AS t
-),
-clean_rows AS (
-  SELECT
-    raw_segment_1 AS segment_1,
-    raw_segment_2 AS segment_2,
-    raw_segment_3 AS segment_3,
-    raw_segment_4 AS segment_4,
-    raw_segment_5 AS segment_5,
-    CASE WHEN CASE WHEN regexp_like(typeof(raw_truth), '^(double|real|decimal)') THEN TRY_CAST(CAST(raw_truth AS VARCHAR) AS DOUBLE) END IS NULL OR COALESCE(NOT is_nan(CASE WHEN regexp_like(typeof(raw_truth), '^(double|real|decimal)') THEN TRY_CAST(CAST(raw_truth AS VARCHAR) AS DOUBLE) END), FALSE) THEN raw_truth END AS truth,
-    CASE WHEN CASE WHEN regexp_like(typeof(raw_pred), '^(double|real|decimal)') THEN TRY_CAST(CAST(raw_pred AS VARCHAR) AS DOUBLE) END IS NULL OR COALESCE(NOT is_nan(CASE WHEN regexp_like(typeof(raw_pred), '^(double|real|decimal)') THEN TRY_CAST(CAST(raw_pred AS VARCHAR) AS DOUBLE) END), FALSE) THEN raw_pred END AS pred
+), formulas AS (  -- What the next step uses more than once.
+  SELECT *,
+    CASE WHEN regexp_like(typeof(raw_truth), '^(double|real|decimal)')
+      THEN TRY_CAST(CAST(raw_truth AS VARCHAR) AS DOUBLE) END AS truth_term,
+    CASE WHEN regexp_like(typeof(raw_pred), '^(double|real|decimal)')
+      THEN TRY_CAST(CAST(raw_pred AS VARCHAR) AS DOUBLE) END AS pred_term
   FROM input_rows
-),
-cells AS (
-  SELECT
-    segment_1,
-    segment_2,
-    segment_3,
-    segment_4,
-    segment_5,
-    truth,
-    pred,
-    COUNT(*) AS row_count
-  FROM clean_rows
-  GROUP BY segment_1, segment_2, segment_3, segment_4, segment_5, truth, pred
-),
-checked_cells AS (
-  SELECT
-    *,
-    CASE WHEN CAST(COALESCE(SUM(CASE WHEN COALESCE(CASE WHEN regexp_like(typeof(pred), '^(double|real|decimal)') THEN TRY_CAST(CAST(pred AS VARCHAR) AS DOUBLE) END <> FLOOR(CASE WHEN regexp_like(typeof(pred), '^(double|real|decimal)') THEN TRY_CAST(CAST(pred AS VARCHAR) AS DOUBLE) END), FALSE) THEN row_count END) OVER (), 0) AS BIGINT) > 0 THEN 1 ELSE 0 END AS bad_pred
+), clean_rows AS (
+  SELECT raw_segment_1 AS segment_1, raw_segment_2 AS segment_2, raw_segment_3 AS segment_3,
+    raw_segment_4 AS segment_4, raw_segment_5 AS segment_5,
+    CASE WHEN truth_term IS NULL OR COALESCE(NOT is_nan(truth_term), FALSE)
+      THEN raw_truth END AS truth,
+    CASE WHEN pred_term IS NULL OR COALESCE(NOT is_nan(pred_term), FALSE) THEN raw_pred END AS pred
+  FROM formulas
+), cells AS (  -- Rows that count alike become one.
+  SELECT segment_1, segment_2, segment_3, segment_4, segment_5, truth, pred, COUNT(*) AS row_count
+  FROM clean_rows GROUP BY segment_1, segment_2, segment_3, segment_4, segment_5, truth, pred
+), counts AS (
+  SELECT segment_1, segment_2, segment_3, segment_4, segment_5, truth, pred,
+    CAST(CAST(CASE WHEN truth IS NOT NULL AND pred IS NOT NULL THEN row_count
+      ELSE 0 END AS BIGINT) AS DOUBLE) AS mass,
+    CASE
+      WHEN COALESCE(SUM(CASE
+      WHEN COALESCE(CASE WHEN regexp_like(typeof(pred), '^(double|real|decimal)')
+      THEN TRY_CAST(CAST(pred AS VARCHAR) AS DOUBLE) END <> FLOOR(CASE
+      WHEN regexp_like(typeof(pred), '^(double|real|decimal)')
+      THEN TRY_CAST(CAST(pred AS VARCHAR) AS DOUBLE) END), FALSE) THEN row_count END) OVER (),
+      0) > 0 THEN 1 ELSE 0 END AS bad_pred
   FROM cells
-),
-counts AS (
-  SELECT
-    segment_1,
-    segment_2,
-    segment_3,
-    segment_4,
-    segment_5,
-    truth,
-    pred,
-    CAST(CASE WHEN truth IS NOT NULL AND pred IS NOT NULL THEN row_count ELSE 0 END AS BIGINT) AS n,
-    CAST(CASE WHEN NOT (truth IS NOT NULL AND pred IS NOT NULL) THEN row_count ELSE 0 END AS BIGINT) AS n_missing,
-    CAST(CAST(CASE WHEN truth IS NOT NULL AND pred IS NOT NULL THEN row_count ELSE 0 END AS BIGINT) AS DOUBLE) AS mass,
-    bad_pred
-  FROM checked_cells
-),
-variants AS (
+), variants AS (
   SELECT * FROM (VALUES (0), (1)) AS constants_table(variant)
-),
-repeated AS (
+), repeated AS (
   SELECT l.*, r.variant
   FROM counts AS l
   CROSS JOIN variants AS r
-),
-class_records AS (
-  SELECT
-    segment_1,
-    segment_2,
-    segment_3,
-    segment_4,
-    segment_5,
-    bad_pred,
-    CASE WHEN variant IN (0) THEN CASE WHEN truth IS NOT NULL AND pred IS NOT NULL THEN truth END ELSE CASE WHEN truth IS NOT NULL AND pred IS NOT NULL THEN pred END END AS label,
+), class_records AS (
+  SELECT segment_1, segment_2, segment_3, segment_4, segment_5, bad_pred,
+    CASE WHEN variant IN (0) THEN CASE WHEN truth IS NOT NULL AND pred IS NOT NULL THEN truth END
+      ELSE CASE WHEN truth IS NOT NULL AND pred IS NOT NULL THEN pred END END AS label,
     CASE WHEN variant IN (0) THEN CASE WHEN truth = pred THEN mass ELSE 0e0 END ELSE 0e0 END AS tp,
     CASE WHEN variant IN (0) THEN 0e0 ELSE CASE WHEN truth = pred THEN 0e0 ELSE mass END END AS fp,
     CASE WHEN variant IN (0) THEN CASE WHEN truth = pred THEN 0e0 ELSE mass END ELSE 0e0 END AS fn,
-    CASE WHEN variant IN (0) THEN n ELSE 0 END AS n,
-    CASE WHEN variant IN (0) THEN n_missing ELSE 0 END AS n_missing,
     CASE WHEN variant IN (0) THEN mass ELSE 0 END AS mass
   FROM repeated
-),
-class_counts AS (
-  SELECT
-    segment_1,
-    segment_2,
-    segment_3,
-    segment_4,
-    segment_5,
-    label,
-    COALESCE(SUM(tp), 0) AS tp,
-    COALESCE(SUM(fp), 0) AS fp,
-    COALESCE(SUM(fn), 0) AS fn,
-    COALESCE(SUM(n), 0) AS n,
-    COALESCE(SUM(n_missing), 0) AS n_missing,
-    COALESCE(SUM(mass), 0) AS mass,
+), class_counts AS (
+  SELECT segment_1, segment_2, segment_3, segment_4, segment_5, label, COALESCE(SUM(tp), 0) AS tp,
+    COALESCE(SUM(fp), 0) AS fp, COALESCE(SUM(fn), 0) AS fn, COALESCE(SUM(mass), 0) AS mass,
     COALESCE(MAX(bad_pred), 0) AS bad_pred
-  FROM class_records
-  GROUP BY segment_1, segment_2, segment_3, segment_4, segment_5, label
-),
-classes AS (
-  SELECT
-    *,
-    CASE WHEN label IS NOT NULL THEN COALESCE(SUM(mass) OVER (PARTITION BY segment_1, segment_2, segment_3, segment_4, segment_5), 0) - tp - fp - fn ELSE 0e0 END AS tn,
-    tp + fn AS support
+  FROM class_records GROUP BY segment_1, segment_2, segment_3, segment_4, segment_5, label
+), folded AS (
+  SELECT segment_1, segment_2, segment_3, segment_4, segment_5, label, tp, fp, fn, bad_pred,
+    CASE WHEN label IS NOT NULL
+      THEN SUM(mass) OVER (PARTITION BY segment_1, segment_2, segment_3, segment_4, segment_5) - tp
+      - fp - fn ELSE 0e0 END AS tn,
+    tp + fn AS support, LOWER(TRIM(BOTH ' ' FROM CAST(label AS VARCHAR))) AS folded
   FROM class_counts
-),
-folded AS (
-  SELECT *, LOWER(TRIM(BOTH ' ' FROM CAST(label AS VARCHAR))) AS folded
-  FROM classes
-),
-spellings AS (
-  SELECT
-    *,
-    CASE WHEN MIN(CAST(label AS VARCHAR)) OVER (PARTITION BY folded) <> MAX(CAST(label AS VARCHAR)) OVER (PARTITION BY folded) THEN 1 ELSE 0 END AS twin
+), spellings AS (
+  SELECT segment_1, segment_2, segment_3, segment_4, segment_5, label, tp, fp, fn, bad_pred, tn,
+    support,
+    CASE WHEN MIN(CAST(label AS VARCHAR)) OVER (PARTITION BY folded) <> MAX(CAST(label AS VARCHAR))
+      OVER (PARTITION BY folded) THEN 1 ELSE 0 END AS twin
   FROM folded
-),
-checked_labels AS (
-  SELECT *, MAX(twin) OVER () AS bad_spelling
+), marked_classes AS (
+  SELECT segment_1, segment_2, segment_3, segment_4, segment_5, label, tp, fp, fn, bad_pred, tn,
+    support, MAX(twin) OVER () AS bad_spelling,
+    MAX(CASE WHEN label IS NOT NULL THEN 1 ELSE 0 END) OVER (PARTITION BY segment_1, segment_2,
+      segment_3, segment_4, segment_5) AS has_class
   FROM spellings
-),
-marked_classes AS (
-  SELECT
-    *,
-    MAX(CASE WHEN label IS NOT NULL THEN 1 ELSE 0 END) OVER (PARTITION BY segment_1, segment_2, segment_3, segment_4, segment_5) AS has_class
-  FROM checked_labels
-),
-real_classes AS (
-  SELECT *
-  FROM marked_classes
-  WHERE label IS NOT NULL OR has_class = 0
-),
-metrics AS (
-  SELECT
-    *,
+), formulas_2 AS (  -- What the next step uses more than once.
+  SELECT segment_1, segment_2, segment_3, segment_4, segment_5, label, support,
     (tp + tn) / NULLIF(tp + fp + fn + tn, 0) AS value_accuracy,
-    tp / NULLIF(tp + fp, 0) AS value_precision,
-    tp / NULLIF(tp + fn, 0) AS value_recall,
-    fp / NULLIF(fp + tn, 0) AS value_fpr,
-    2e0 * tp / NULLIF(2e0 * tp + fp + fn, 0) AS value_f1
-  FROM real_classes
+    tp / NULLIF(tp + fp, 0) AS value_precision, tp / NULLIF(tp + fn, 0) AS value_recall,
+    fp / NULLIF(fp + tn, 0) AS value_fpr, 2 * tp / NULLIF(2 * tp + fp + fn, 0) AS value_f1,
+    bad_pred = 0 AND bad_spelling = 0 AS formula
+  FROM marked_classes WHERE label IS NOT NULL OR has_class = 0
 )
-SELECT
-  {% if segments[0] %}metrics.segment_1 AS {{ segments[0] }},{% endif %}
-  {% if segments[1] %}metrics.segment_2 AS {{ segments[1] }},{% endif %}
-  {% if segments[2] %}metrics.segment_3 AS {{ segments[2] }},{% endif %}
-  {% if segments[3] %}metrics.segment_4 AS {{ segments[3] }},{% endif %}
-  {% if segments[4] %}metrics.segment_5 AS {{ segments[4] }},{% endif %}
-  metrics.label AS "label",
-  CASE WHEN metrics.bad_pred = 0 AND metrics.bad_spelling = 0 THEN CAST(metrics.support AS BIGINT) END AS "support",
-  CASE WHEN metrics.bad_pred = 0 AND metrics.bad_spelling = 0 THEN metrics.value_accuracy END AS "accuracy",
-  CASE WHEN metrics.bad_pred = 0 AND metrics.bad_spelling = 0 THEN metrics.value_precision END AS "precision",
-  CASE WHEN metrics.bad_pred = 0 AND metrics.bad_spelling = 0 THEN metrics.value_recall END AS "recall",
-  CASE WHEN metrics.bad_pred = 0 AND metrics.bad_spelling = 0 THEN metrics.value_fpr END AS "fpr",
-  CASE WHEN metrics.bad_pred = 0 AND metrics.bad_spelling = 0 THEN metrics.value_f1 END AS "f1"
-FROM metrics
+SELECT {% if segments[0] %}segment_1 AS {{ segments[0] }},{% endif %} {% if segments[1] %}segment_2 AS {{ segments[1] }},{% endif %} {% if segments[2] %}segment_3 AS {{ segments[2] }},{% endif %} {% if segments[3] %}segment_4 AS {{ segments[3] }},{% endif %}
+  {% if segments[4] %}segment_5 AS {{ segments[4] }},{% endif %} label AS "label",
+  CASE WHEN formula THEN CAST(support AS BIGINT) END AS "support",
+  CASE WHEN formula THEN value_accuracy END AS "accuracy",
+  CASE WHEN formula THEN value_precision END AS "precision",
+  CASE WHEN formula THEN value_recall END AS "recall",
+  CASE WHEN formula THEN value_fpr END AS "fpr", CASE WHEN formula THEN value_f1 END AS "f1"
+FROM formulas_2
 {% endmacro %}
 
 {% macro trino__roc_curve(model, truth, score, segments, positive) %}
+-- Written by polconf. Undefined values are NULL.
 WITH input_rows AS (
-  SELECT
-    {{ segments[0] | default(0) }} AS raw_segment_1,
+  SELECT {{ segments[0] | default(0) }} AS raw_segment_1,
     {{ segments[1] | default(0) }} AS raw_segment_2,
     {{ segments[2] | default(0) }} AS raw_segment_3,
     {{ segments[3] | default(0) }} AS raw_segment_4,
-    {{ segments[4] | default(0) }} AS raw_segment_5,
 {%- if positive is none %}
-    ({{ truth }}) AS raw_truth,
+    {{ segments[4] | default(0) }} AS raw_segment_5, ({{ truth }}) AS raw_truth,
 {%- else %}
-    CASE WHEN ({{ truth }}) = {{ polconf.trino_literal(positive) }} THEN CAST({{ polconf.trino_literal(positive) }} AS VARCHAR) ELSE CAST(({{ truth }}) AS VARCHAR) END AS raw_truth,
+    {{ segments[4] | default(0) }} AS raw_segment_5,
+    CASE WHEN ({{ truth }}) = {{ polconf.trino_literal(positive) }}
+      THEN CAST(({{ polconf.trino_literal(positive) }}) AS VARCHAR)
+      ELSE CAST((({{ truth }})) AS VARCHAR) END AS raw_truth,
 {%- endif %}
     ({{ score }}) AS raw_score
   FROM {{ model }} AS t
-),
-clean_rows AS (
-  SELECT
-    raw_segment_1 AS segment_1,
-    raw_segment_2 AS segment_2,
-    raw_segment_3 AS segment_3,
-    raw_segment_4 AS segment_4,
-    raw_segment_5 AS segment_5,
+), clean_rows AS (
+  SELECT raw_segment_1 AS segment_1, raw_segment_2 AS segment_2, raw_segment_3 AS segment_3,
 {%- if positive is none %}
-    CASE WHEN COALESCE(NOT is_nan(CAST(raw_truth AS DOUBLE)), FALSE) THEN CAST(raw_truth AS DOUBLE) END AS truth,
+    raw_segment_4 AS segment_4, raw_segment_5 AS segment_5,
+    CASE WHEN COALESCE(NOT is_nan(CAST(raw_truth AS DOUBLE)), FALSE)
+      THEN CAST(raw_truth AS DOUBLE) END AS truth,
 {%- else %}
-    raw_truth AS truth,
+    raw_segment_4 AS segment_4, raw_segment_5 AS segment_5, raw_truth AS truth,
 {%- endif %}
     CAST(raw_score AS DOUBLE) AS score,
-    COALESCE(NOT is_nan(CAST(raw_score AS DOUBLE)), FALSE) AS intact,
-    COALESCE(NOT is_nan(CAST(raw_score AS DOUBLE)), FALSE) AND (CAST(raw_score AS DOUBLE) < 0e0 OR CAST(raw_score AS DOUBLE) > 1e0) AS outside_unit,
-    CAST(raw_score AS DOUBLE) >= 0.5e0 AS flagged
+    COALESCE(NOT is_nan(CAST(raw_score AS DOUBLE)), FALSE) AS intact
   FROM input_rows
-),
-cells AS (
-  SELECT
-    segment_1,
-    segment_2,
-    segment_3,
-    segment_4,
-    segment_5,
-    truth,
-    intact,
-    COUNT(*) AS row_count
-  FROM clean_rows
-  GROUP BY segment_1, segment_2, segment_3, segment_4, segment_5, truth, intact
-),
-typed_cells AS (
-  SELECT
-    segment_1,
-    segment_2,
-    segment_3,
-    segment_4,
-    segment_5,
+), counts AS (
+  SELECT segment_1, segment_2, segment_3, segment_4, segment_5,
 {%- if positive is none %}
-    CAST(truth AS DOUBLE) AS truth,
+    CAST(COUNT(CASE WHEN CAST(truth AS DOUBLE) IS NOT NULL AND intact AND CAST(truth AS DOUBLE) = 1
+      THEN 1 END) AS DOUBLE) AS fn,
+    CAST(COUNT(CASE WHEN CAST(truth AS DOUBLE) IS NOT NULL AND intact AND CAST(truth AS DOUBLE) <> 1
+      THEN 1 END) AS DOUBLE) AS tn,
+    CASE WHEN SUM(COUNT(CASE WHEN CAST(truth AS DOUBLE) NOT IN (0e0, 1e0) THEN 1 END)) OVER () > 0
+      AND SUM(COUNT(CASE WHEN CAST(truth AS DOUBLE) NOT IN ((-1e0), 1e0) THEN 1 END)) OVER () > 0
+      THEN 1 ELSE 0 END AS bad_labels,
 {%- else %}
-    CAST(truth AS VARCHAR) AS truth,
-{%- endif %}
-    intact,
-    row_count
-  FROM cells
-),
-checked_cells AS (
-  SELECT
-    *,
-{%- if positive is none %}
-    CASE WHEN CAST(COALESCE(SUM(CASE WHEN NOT (truth IN (0e0, 1e0)) THEN row_count END) OVER (), 0) AS BIGINT) > 0 AND CAST(COALESCE(SUM(CASE WHEN NOT (truth IN ((-1e0), 1e0)) THEN row_count END) OVER (), 0) AS BIGINT) > 0 THEN 1 ELSE 0 END AS bad_labels
-{%- else %}
-    CASE WHEN MIN(CASE WHEN NOT (truth = CAST({{ polconf.trino_literal(positive) }} AS VARCHAR)) THEN truth END) OVER () <> COALESCE(MIN(CASE WHEN NOT (truth = CAST({{ polconf.trino_literal(positive) }} AS VARCHAR)) THEN truth END) OVER (), NULL) OR MAX(CASE WHEN NOT (truth = CAST({{ polconf.trino_literal(positive) }} AS VARCHAR)) THEN truth END) OVER () <> COALESCE(MIN(CASE WHEN NOT (truth = CAST({{ polconf.trino_literal(positive) }} AS VARCHAR)) THEN truth END) OVER (), NULL) OR LOWER(TRIM(BOTH ' ' FROM COALESCE(MIN(CASE WHEN NOT (truth = CAST({{ polconf.trino_literal(positive) }} AS VARCHAR)) THEN truth END) OVER (), NULL))) = LOWER(TRIM(BOTH ' ' FROM CAST({{ polconf.trino_literal(positive) }} AS VARCHAR))) THEN 1 ELSE 0 END AS bad_labels
-{%- endif %}
-  FROM typed_cells
-),
-counts AS (
-  SELECT
-    segment_1,
-    segment_2,
-    segment_3,
-    segment_4,
-    segment_5,
-    CAST(COALESCE(SUM(CASE WHEN truth IS NOT NULL AND intact THEN row_count END), 0) AS BIGINT) AS n,
-    CAST(COALESCE(SUM(CASE WHEN NOT (truth IS NOT NULL AND intact) THEN row_count END), 0) AS BIGINT) AS n_missing,
-{%- if positive is none %}
-    CAST(CAST(COALESCE(SUM(CASE WHEN truth IS NOT NULL AND intact AND truth = 1e0 THEN row_count END), 0) AS BIGINT) AS DOUBLE) AS fn,
-    CAST(CAST(COALESCE(SUM(CASE WHEN truth IS NOT NULL AND intact AND NOT (truth = 1e0) THEN row_count END), 0) AS BIGINT) AS DOUBLE) AS tn,
-{%- else %}
-    CAST(CAST(COALESCE(SUM(CASE WHEN truth IS NOT NULL AND intact AND truth = CAST({{ polconf.trino_literal(positive) }} AS VARCHAR) THEN row_count END), 0) AS BIGINT) AS DOUBLE) AS fn,
-    CAST(CAST(COALESCE(SUM(CASE WHEN truth IS NOT NULL AND intact AND NOT (truth = CAST({{ polconf.trino_literal(positive) }} AS VARCHAR)) THEN row_count END), 0) AS BIGINT) AS DOUBLE) AS tn,
-{%- endif %}
-    MAX(bad_labels) AS bad_labels
-  FROM checked_cells
-  GROUP BY segment_1, segment_2, segment_3, segment_4, segment_5
-),
-starts AS (
-  SELECT *, 0e0 AS tp, 0e0 AS fp
+    CAST(COUNT(CASE WHEN CAST(truth AS VARCHAR) IS NOT NULL AND intact
+      AND CAST(truth AS VARCHAR) = CAST(({{ polconf.trino_literal(positive) }}) AS VARCHAR) THEN 1 END) AS DOUBLE) AS fn,
+    CAST(COUNT(CASE WHEN CAST(truth AS VARCHAR) IS NOT NULL AND intact
+      AND CAST(truth AS VARCHAR) <> CAST(({{ polconf.trino_literal(positive) }}) AS VARCHAR) THEN 1 END) AS DOUBLE) AS tn,
+    MIN(CASE WHEN CAST(truth AS VARCHAR) <> CAST(({{ polconf.trino_literal(positive) }}) AS VARCHAR)
+      THEN CAST(truth AS VARCHAR) END) AS bad_labels_min,
+    MAX(CASE WHEN CAST(truth AS VARCHAR) <> CAST(({{ polconf.trino_literal(positive) }}) AS VARCHAR)
+      THEN CAST(truth AS VARCHAR) END) AS bad_labels_max
+  FROM clean_rows GROUP BY segment_1, segment_2, segment_3, segment_4, segment_5
+), formulas AS (  -- What the next step uses more than once.
+  SELECT *, COALESCE(MIN(bad_labels_min) OVER (), NULL) AS bad_labels_term
   FROM counts
-),
-start_points AS (
-  SELECT
-    segment_1,
-    segment_2,
-    segment_3,
-    segment_4,
-    segment_5,
-    tp,
-    fp,
-    fn,
-    tn,
-    CASE WHEN FALSE THEN tp END AS score,
-    0 AS started
-  FROM starts
-),
-complete_rows AS (
-  SELECT *
-  FROM clean_rows
-  WHERE truth IS NOT NULL AND intact
-),
-scored_rows AS (
-  SELECT
-    segment_1,
-    segment_2,
-    segment_3,
-    segment_4,
-    segment_5,
-    score,
-{%- if positive is none %}
-    truth = 1e0 AS actual
-{%- else %}
-    truth = CAST({{ polconf.trino_literal(positive) }} AS VARCHAR) AS actual
+), starts AS (
+  SELECT segment_1, segment_2, segment_3, segment_4, segment_5, fn, tn,
+    CASE WHEN MIN(bad_labels_min) OVER () <> bad_labels_term OR MAX(bad_labels_max)
+      OVER () <> bad_labels_term
+      OR LOWER(TRIM(BOTH ' ' FROM bad_labels_term)) = LOWER(TRIM(BOTH ' ' FROM CAST(({{ polconf.trino_literal(positive) }}) AS VARCHAR))) THEN 1
+      ELSE 0 END AS bad_labels,
 {%- endif %}
-  FROM complete_rows
-),
-distinct_scores AS (
-  SELECT
-    segment_1,
-    segment_2,
-    segment_3,
-    segment_4,
-    segment_5,
-    score,
+    0e0 AS tp, 0e0 AS fp
+{%- if positive is none %}
+  FROM clean_rows GROUP BY segment_1, segment_2, segment_3, segment_4, segment_5
+{%- else %}
+  FROM formulas
+{%- endif %}
+), start_points AS (
+  SELECT segment_1, segment_2, segment_3, segment_4, segment_5, tp, fp, fn, tn,
+    CASE WHEN FALSE THEN tp END AS score, 0 AS started
+{%- if positive is none %}
+  FROM counts
+{%- else %}
+  FROM starts
+{%- endif %}
+), scored_rows AS (
+{%- if positive is none %}
+  SELECT segment_1, segment_2, segment_3, segment_4, segment_5, score, truth = 1 AS actual
+{%- else %}
+  SELECT segment_1, segment_2, segment_3, segment_4, segment_5, score,
+    truth = CAST(({{ polconf.trino_literal(positive) }}) AS VARCHAR) AS actual
+{%- endif %}
+  FROM clean_rows WHERE truth IS NOT NULL AND intact
+), distinct_scores AS (  -- Tied scores become one row, with the mass of each class.
+  SELECT segment_1, segment_2, segment_3, segment_4, segment_5, score,
     CAST(COUNT(CASE WHEN actual THEN 1 END) AS DOUBLE) AS pos,
     CAST(COUNT(CASE WHEN NOT actual THEN 1 END) AS DOUBLE) AS neg
-  FROM scored_rows
-  GROUP BY segment_1, segment_2, segment_3, segment_4, segment_5, score
-),
-sweep AS (
-  SELECT
-    *,
-    COALESCE(SUM(pos) OVER (PARTITION BY segment_1, segment_2, segment_3, segment_4, segment_5 ORDER BY score DESC NULLS LAST ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW), 0) AS tp,
-    COALESCE(SUM(pos) OVER (PARTITION BY segment_1, segment_2, segment_3, segment_4, segment_5), 0) - COALESCE(SUM(pos) OVER (PARTITION BY segment_1, segment_2, segment_3, segment_4, segment_5 ORDER BY score DESC NULLS LAST ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW), 0) AS fn,
-    COALESCE(SUM(neg) OVER (PARTITION BY segment_1, segment_2, segment_3, segment_4, segment_5 ORDER BY score DESC NULLS LAST ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW), 0) AS fp,
-    COALESCE(SUM(neg) OVER (PARTITION BY segment_1, segment_2, segment_3, segment_4, segment_5), 0) - COALESCE(SUM(neg) OVER (PARTITION BY segment_1, segment_2, segment_3, segment_4, segment_5 ORDER BY score DESC NULLS LAST ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW), 0) AS tn
+  FROM scored_rows GROUP BY segment_1, segment_2, segment_3, segment_4, segment_5, score
+{%- if positive is none %}
+), formulas AS (  -- What the next step uses more than once.
+{%- else %}
+), formulas_2 AS (  -- What the next step uses more than once.
+{%- endif %}
+  SELECT *,
+    COALESCE(SUM(pos) OVER (PARTITION BY segment_1, segment_2, segment_3, segment_4, segment_5
+      ORDER BY score DESC NULLS LAST ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW), 0) AS tp,
+    COALESCE(SUM(neg) OVER (PARTITION BY segment_1, segment_2, segment_3, segment_4, segment_5
+      ORDER BY score DESC NULLS LAST ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW), 0) AS fp
   FROM distinct_scores
-),
-score_points AS (
-  SELECT
-    segment_1,
-    segment_2,
-    segment_3,
-    segment_4,
-    segment_5,
-    tp,
-    fp,
-    fn,
-    tn,
-    score,
-    1 AS started
-  FROM sweep
-),
-points AS (
-  SELECT
-    segment_1,
-    segment_2,
-    segment_3,
-    segment_4,
-    segment_5,
-    tp,
-    fp,
-    fn,
-    tn,
-    score,
-    started
+), score_points AS (
+  SELECT segment_1, segment_2, segment_3, segment_4, segment_5, tp, fp,
+    SUM(pos) OVER (PARTITION BY segment_1, segment_2, segment_3, segment_4, segment_5) - tp AS fn,
+    SUM(neg) OVER (PARTITION BY segment_1, segment_2, segment_3, segment_4, segment_5) - fp AS tn,
+    score, 1 AS started
+{%- if positive is none %}
+  FROM formulas
+{%- else %}
+  FROM formulas_2
+{%- endif %}
+), points AS (
+  SELECT segment_1, segment_2, segment_3, segment_4, segment_5, tp, fp, fn, tn, score, started
   FROM start_points
   UNION ALL
-  SELECT
-    segment_1,
-    segment_2,
-    segment_3,
-    segment_4,
-    segment_5,
-    tp,
-    fp,
-    fn,
-    tn,
-    score,
-    started
+  SELECT segment_1, segment_2, segment_3, segment_4, segment_5, tp, fp, fn, tn, score, started
   FROM score_points
-),
-checks AS (
+), checks AS (
   SELECT COALESCE(MAX(bad_labels), 0) AS bad_labels
+{%- if positive is none %}
+  FROM counts
+{%- else %}
   FROM starts
-),
-checked_points AS (
+{%- endif %}
+), checked_points AS (
   SELECT l.*, r.bad_labels
   FROM points AS l
   CROSS JOIN checks AS r
 )
-SELECT
-  {% if segments[0] %}checked_points.segment_1 AS {{ segments[0] }},{% endif %}
-  {% if segments[1] %}checked_points.segment_2 AS {{ segments[1] }},{% endif %}
-  {% if segments[2] %}checked_points.segment_3 AS {{ segments[2] }},{% endif %}
-  {% if segments[3] %}checked_points.segment_4 AS {{ segments[3] }},{% endif %}
-  {% if segments[4] %}checked_points.segment_5 AS {{ segments[4] }},{% endif %}
-  CASE WHEN checked_points.bad_labels = 0 THEN CASE WHEN checked_points.score = 0e0 THEN 0e0 ELSE checked_points.score END END AS "threshold",
-  CASE WHEN checked_points.bad_labels = 0 THEN CAST(checked_points.tp AS BIGINT) END AS "tp",
-  CASE WHEN checked_points.bad_labels = 0 THEN CAST(checked_points.fp AS BIGINT) END AS "fp",
-  CASE WHEN checked_points.bad_labels = 0 THEN CAST(checked_points.fn AS BIGINT) END AS "fn",
-  CASE WHEN checked_points.bad_labels = 0 THEN CAST(checked_points.tn AS BIGINT) END AS "tn",
-  CASE WHEN checked_points.bad_labels = 0 THEN checked_points.fp / NULLIF(checked_points.fp + checked_points.tn, 0) END AS "fpr",
-  CASE WHEN checked_points.bad_labels = 0 THEN checked_points.tp / NULLIF(checked_points.tp + checked_points.fn, 0) END AS "tpr"
+SELECT {% if segments[0] %}segment_1 AS {{ segments[0] }},{% endif %} {% if segments[1] %}segment_2 AS {{ segments[1] }},{% endif %} {% if segments[2] %}segment_3 AS {{ segments[2] }},{% endif %} {% if segments[3] %}segment_4 AS {{ segments[3] }},{% endif %}
+  {% if segments[4] %}segment_5 AS {{ segments[4] }},{% endif %}
+  CASE WHEN bad_labels = 0 THEN CASE WHEN score = 0 THEN 0e0 ELSE score END END AS "threshold",
+  CASE WHEN bad_labels = 0 THEN CAST(tp AS BIGINT) END AS "tp",
+  CASE WHEN bad_labels = 0 THEN CAST(fp AS BIGINT) END AS "fp",
+  CASE WHEN bad_labels = 0 THEN CAST(fn AS BIGINT) END AS "fn",
+  CASE WHEN bad_labels = 0 THEN CAST(tn AS BIGINT) END AS "tn",
+  CASE WHEN bad_labels = 0 THEN fp / NULLIF(fp + tn, 0) END AS "fpr",
+  CASE WHEN bad_labels = 0 THEN tp / NULLIF(tp + fn, 0) END AS "tpr"
 FROM checked_points
 {% endmacro %}
 
 {% macro trino__auc_ks(model, truth, score, segments, positive) %}
+-- Written by polconf. Undefined values are NULL.
 WITH input_rows AS (
-  SELECT
-    {{ segments[0] | default(0) }} AS raw_segment_1,
+  SELECT {{ segments[0] | default(0) }} AS raw_segment_1,
     {{ segments[1] | default(0) }} AS raw_segment_2,
     {{ segments[2] | default(0) }} AS raw_segment_3,
     {{ segments[3] | default(0) }} AS raw_segment_4,
-    {{ segments[4] | default(0) }} AS raw_segment_5,
 {%- if positive is none %}
-    ({{ truth }}) AS raw_truth,
+    {{ segments[4] | default(0) }} AS raw_segment_5, ({{ truth }}) AS raw_truth,
 {%- else %}
-    CASE WHEN ({{ truth }}) = {{ polconf.trino_literal(positive) }} THEN CAST({{ polconf.trino_literal(positive) }} AS VARCHAR) ELSE CAST(({{ truth }}) AS VARCHAR) END AS raw_truth,
+    {{ segments[4] | default(0) }} AS raw_segment_5,
+    CASE WHEN ({{ truth }}) = {{ polconf.trino_literal(positive) }}
+      THEN CAST(({{ polconf.trino_literal(positive) }}) AS VARCHAR)
+      ELSE CAST((({{ truth }})) AS VARCHAR) END AS raw_truth,
 {%- endif %}
     ({{ score }}) AS raw_score
   FROM {{ model }} AS t
-),
-clean_rows AS (
-  SELECT
-    raw_segment_1 AS segment_1,
-    raw_segment_2 AS segment_2,
-    raw_segment_3 AS segment_3,
-    raw_segment_4 AS segment_4,
-    raw_segment_5 AS segment_5,
+), clean_rows AS (
+  SELECT raw_segment_1 AS segment_1, raw_segment_2 AS segment_2, raw_segment_3 AS segment_3,
 {%- if positive is none %}
-    CASE WHEN COALESCE(NOT is_nan(CAST(raw_truth AS DOUBLE)), FALSE) THEN CAST(raw_truth AS DOUBLE) END AS truth,
+    raw_segment_4 AS segment_4, raw_segment_5 AS segment_5,
+    CASE WHEN COALESCE(NOT is_nan(CAST(raw_truth AS DOUBLE)), FALSE)
+      THEN CAST(raw_truth AS DOUBLE) END AS truth,
 {%- else %}
-    raw_truth AS truth,
+    raw_segment_4 AS segment_4, raw_segment_5 AS segment_5, raw_truth AS truth,
 {%- endif %}
     CAST(raw_score AS DOUBLE) AS score,
-    COALESCE(NOT is_nan(CAST(raw_score AS DOUBLE)), FALSE) AS intact,
-    COALESCE(NOT is_nan(CAST(raw_score AS DOUBLE)), FALSE) AND (CAST(raw_score AS DOUBLE) < 0e0 OR CAST(raw_score AS DOUBLE) > 1e0) AS outside_unit,
-    CAST(raw_score AS DOUBLE) >= 0.5e0 AS flagged
+    COALESCE(NOT is_nan(CAST(raw_score AS DOUBLE)), FALSE) AS intact
   FROM input_rows
-),
-cells AS (
-  SELECT
-    segment_1,
-    segment_2,
-    segment_3,
-    segment_4,
-    segment_5,
-    truth,
-    intact,
-    COUNT(*) AS row_count
+), scored_rows AS (
+  SELECT segment_1, segment_2, segment_3, segment_4, segment_5,
+{%- if positive is none %}
+    CASE WHEN truth IS NOT NULL AND intact THEN score END AS score, truth = 1 AS actual, truth,
+    intact
+{%- else %}
+    CASE WHEN truth IS NOT NULL AND intact THEN score END AS score, truth = CAST(({{ polconf.trino_literal(positive) }}) AS VARCHAR) AS actual,
+    truth, intact
+{%- endif %}
   FROM clean_rows
-  GROUP BY segment_1, segment_2, segment_3, segment_4, segment_5, truth, intact
-),
-typed_cells AS (
-  SELECT
-    segment_1,
-    segment_2,
-    segment_3,
-    segment_4,
-    segment_5,
+), distinct_scores AS (  -- Tied scores become one row, with the mass of each class.
+  SELECT segment_1, segment_2, segment_3, segment_4, segment_5, score,
+    CAST(COUNT(CASE WHEN actual AND score IS NOT NULL THEN 1 END) AS DOUBLE) AS pos,
+    CAST(COUNT(CASE WHEN NOT actual AND score IS NOT NULL THEN 1 END) AS DOUBLE) AS neg,
 {%- if positive is none %}
-    CAST(truth AS DOUBLE) AS truth,
+    COUNT(CASE WHEN CAST(truth AS DOUBLE) IS NOT NULL AND intact THEN 1 END) AS n,
+    COUNT(CASE WHEN NOT (CAST(truth AS DOUBLE) IS NOT NULL AND intact) THEN 1 END) AS n_missing,
+    COUNT(CASE WHEN CAST(truth AS DOUBLE) NOT IN (0e0, 1e0) THEN 1 END) AS bad_labels_count,
+    COUNT(CASE WHEN CAST(truth AS DOUBLE) NOT IN ((-1e0), 1e0) THEN 1 END) AS bad_labels_count_2
 {%- else %}
-    CAST(truth AS VARCHAR) AS truth,
+    COUNT(CASE WHEN CAST(truth AS VARCHAR) IS NOT NULL AND intact THEN 1 END) AS n,
+    COUNT(CASE WHEN NOT (CAST(truth AS VARCHAR) IS NOT NULL AND intact) THEN 1 END) AS n_missing,
+    MIN(CASE WHEN CAST(truth AS VARCHAR) <> CAST(({{ polconf.trino_literal(positive) }}) AS VARCHAR)
+      THEN CAST(truth AS VARCHAR) END) AS bad_labels_min,
+    MAX(CASE WHEN CAST(truth AS VARCHAR) <> CAST(({{ polconf.trino_literal(positive) }}) AS VARCHAR)
+      THEN CAST(truth AS VARCHAR) END) AS bad_labels_max
 {%- endif %}
-    intact,
-    row_count
-  FROM cells
-),
-checked_cells AS (
-  SELECT
-    *,
+  FROM scored_rows GROUP BY segment_1, segment_2, segment_3, segment_4, segment_5, score
+), running_totals AS (  -- The mass of the higher scores.
+  SELECT segment_1, segment_2, segment_3, segment_4, segment_5, pos, neg, n, n_missing,
 {%- if positive is none %}
-    CASE WHEN CAST(COALESCE(SUM(CASE WHEN NOT (truth IN (0e0, 1e0)) THEN row_count END) OVER (), 0) AS BIGINT) > 0 AND CAST(COALESCE(SUM(CASE WHEN NOT (truth IN ((-1e0), 1e0)) THEN row_count END) OVER (), 0) AS BIGINT) > 0 THEN 1 ELSE 0 END AS bad_labels
+    bad_labels_count, bad_labels_count_2,
 {%- else %}
-    CASE WHEN MIN(CASE WHEN NOT (truth = CAST({{ polconf.trino_literal(positive) }} AS VARCHAR)) THEN truth END) OVER () <> COALESCE(MIN(CASE WHEN NOT (truth = CAST({{ polconf.trino_literal(positive) }} AS VARCHAR)) THEN truth END) OVER (), NULL) OR MAX(CASE WHEN NOT (truth = CAST({{ polconf.trino_literal(positive) }} AS VARCHAR)) THEN truth END) OVER () <> COALESCE(MIN(CASE WHEN NOT (truth = CAST({{ polconf.trino_literal(positive) }} AS VARCHAR)) THEN truth END) OVER (), NULL) OR LOWER(TRIM(BOTH ' ' FROM COALESCE(MIN(CASE WHEN NOT (truth = CAST({{ polconf.trino_literal(positive) }} AS VARCHAR)) THEN truth END) OVER (), NULL))) = LOWER(TRIM(BOTH ' ' FROM CAST({{ polconf.trino_literal(positive) }} AS VARCHAR))) THEN 1 ELSE 0 END AS bad_labels
+    bad_labels_min, bad_labels_max,
 {%- endif %}
-  FROM typed_cells
-),
-counts AS (
-  SELECT
-    segment_1,
-    segment_2,
-    segment_3,
-    segment_4,
-    segment_5,
-    CAST(COALESCE(SUM(CASE WHEN truth IS NOT NULL AND intact THEN row_count END), 0) AS BIGINT) AS n,
-    CAST(COALESCE(SUM(CASE WHEN NOT (truth IS NOT NULL AND intact) THEN row_count END), 0) AS BIGINT) AS n_missing,
-    MAX(bad_labels) AS bad_labels
-  FROM checked_cells
-  GROUP BY segment_1, segment_2, segment_3, segment_4, segment_5
-),
-complete_rows AS (
-  SELECT *
-  FROM clean_rows
-  WHERE truth IS NOT NULL AND intact
-),
-scored_rows AS (
-  SELECT
-    segment_1,
-    segment_2,
-    segment_3,
-    segment_4,
-    segment_5,
-    score,
-{%- if positive is none %}
-    truth = 1e0 AS actual
-{%- else %}
-    truth = CAST({{ polconf.trino_literal(positive) }} AS VARCHAR) AS actual
-{%- endif %}
-  FROM complete_rows
-),
-distinct_scores AS (
-  SELECT
-    segment_1,
-    segment_2,
-    segment_3,
-    segment_4,
-    segment_5,
-    score,
-    CAST(COUNT(CASE WHEN actual THEN 1 END) AS DOUBLE) AS pos,
-    CAST(COUNT(CASE WHEN NOT actual THEN 1 END) AS DOUBLE) AS neg
-  FROM scored_rows
-  GROUP BY segment_1, segment_2, segment_3, segment_4, segment_5, score
-),
-placed AS (
-  SELECT
-    *,
-    CAST(pos AS DOUBLE) AS mass,
-    CAST(COALESCE(SUM(pos) OVER (PARTITION BY segment_1, segment_2, segment_3, segment_4, segment_5 ORDER BY score DESC NULLS LAST ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW), 0) AS DOUBLE) AS tp,
-    CAST(COALESCE(SUM(pos) OVER (PARTITION BY segment_1, segment_2, segment_3, segment_4, segment_5 ORDER BY score DESC NULLS LAST ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW), 0) - pos AS DOUBLE) AS tp_above,
-    CAST(COALESCE(SUM(pos) OVER (PARTITION BY segment_1, segment_2, segment_3, segment_4, segment_5), 0) AS DOUBLE) AS positives,
-    CAST(COALESCE(SUM(neg) OVER (PARTITION BY segment_1, segment_2, segment_3, segment_4, segment_5 ORDER BY score DESC NULLS LAST ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW), 0) AS DOUBLE) AS fp,
-    CAST(COALESCE(SUM(neg) OVER (PARTITION BY segment_1, segment_2, segment_3, segment_4, segment_5 ORDER BY score DESC NULLS LAST ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW), 0) - neg AS DOUBLE) AS fp_above,
-    CAST(COALESCE(SUM(neg) OVER (PARTITION BY segment_1, segment_2, segment_3, segment_4, segment_5), 0) AS DOUBLE) AS negatives
+    COALESCE(SUM(pos) OVER (PARTITION BY segment_1, segment_2, segment_3, segment_4, segment_5
+      ORDER BY score DESC NULLS LAST ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING),
+      0) AS pos_above,
+    SUM(pos) OVER (PARTITION BY segment_1, segment_2, segment_3, segment_4, segment_5) AS all_pos,
+    COALESCE(SUM(neg) OVER (PARTITION BY segment_1, segment_2, segment_3, segment_4, segment_5
+      ORDER BY score DESC NULLS LAST ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING),
+      0) AS neg_above,
+    SUM(neg) OVER (PARTITION BY segment_1, segment_2, segment_3, segment_4, segment_5) AS all_neg
   FROM distinct_scores
-),
-positive_rows AS (
-  SELECT *
-  FROM placed
-  WHERE pos > 0
-),
-rank_sums AS (
-  SELECT
-    segment_1,
-    segment_2,
-    segment_3,
-    segment_4,
-    segment_5,
-    COALESCE(SUM(mass * (fp + fp_above)), 0) AS part_1,
-    MAX(positives) AS part_2,
-    MAX(negatives) AS part_3,
-    MAX(tp / NULLIF(positives, 0) - fp / NULLIF(negatives, 0)) AS part_4,
-    MAX(-(tp_above / NULLIF(positives, 0) - fp_above / NULLIF(negatives, 0))) AS part_5
-  FROM positive_rows
-  GROUP BY segment_1, segment_2, segment_3, segment_4, segment_5
-),
-ranked AS (
-  SELECT
-    segment_1,
-    segment_2,
-    segment_3,
-    segment_4,
-    segment_5,
-    CASE WHEN 1e0 - part_1 / NULLIF(2e0 * (part_2 * part_3), 0) < 0e0 THEN 0e0 WHEN 1e0 - part_1 / NULLIF(2e0 * (part_2 * part_3), 0) > 1e0 THEN 1e0 ELSE 1e0 - part_1 / NULLIF(2e0 * (part_2 * part_3), 0) END AS value_roc_auc,
-    CASE WHEN CASE WHEN part_4 >= part_5 THEN part_4 WHEN part_4 < part_5 THEN part_5 END < 0e0 THEN 0e0 WHEN CASE WHEN part_4 >= part_5 THEN part_4 WHEN part_4 < part_5 THEN part_5 END > 1e0 THEN 1e0 ELSE CASE WHEN part_4 >= part_5 THEN part_4 WHEN part_4 < part_5 THEN part_5 END END AS value_ks
+), rank_sums AS (  -- Sums over the positives, of the rows ranked above each.
+  SELECT segment_1, segment_2, segment_3, segment_4, segment_5, CAST(SUM(n) AS BIGINT) AS n,
+{%- if positive is none %}
+    CAST(SUM(n_missing) AS BIGINT) AS n_missing, SUM(bad_labels_count) AS bad_labels_count,
+    SUM(bad_labels_count_2) AS bad_labels_count_2, SUM(pos) AS positives, SUM(neg) AS negatives,
+{%- else %}
+    CAST(SUM(n_missing) AS BIGINT) AS n_missing, MIN(bad_labels_min) AS bad_labels_min,
+    MAX(bad_labels_max) AS bad_labels_max, SUM(pos) AS positives, SUM(neg) AS negatives,
+{%- endif %}
+    COALESCE(SUM(pos * (neg_above + neg + neg_above)), 0) AS roc_auc_sum,
+    MAX(CASE WHEN pos > 0 THEN (pos_above + pos) / NULLIF(all_pos, 0) - (neg_above + neg)
+      / NULLIF(all_neg, 0) END) AS ks_max,
+    MAX(CASE
+      WHEN pos > 0 THEN -(pos_above / NULLIF(all_pos, 0) - neg_above / NULLIF(all_neg, 0)) END)
+      AS ks_max_2
+  FROM running_totals GROUP BY segment_1, segment_2, segment_3, segment_4, segment_5
+), formulas AS (  -- What the next step uses more than once.
+{%- if positive is none %}
+  SELECT segment_1, segment_2, segment_3, segment_4, segment_5, n, n_missing, bad_labels_count,
+    bad_labels_count_2, positives,
+{%- else %}
+  SELECT segment_1, segment_2, segment_3, segment_4, segment_5, n, n_missing, bad_labels_min,
+    bad_labels_max, positives,
+{%- endif %}
+    1 - roc_auc_sum / NULLIF(2 * (positives * negatives), 0) AS unclipped_roc_auc,
+    CASE WHEN ks_max >= ks_max_2 THEN ks_max WHEN ks_max < ks_max_2
+      THEN ks_max_2 END AS unclipped_ks
   FROM rank_sums
-),
-joined AS (
-  SELECT l.*, r.value_roc_auc, r.value_ks
-  FROM counts AS l
-  LEFT JOIN ranked AS r ON l.segment_1 IS NOT DISTINCT FROM r.segment_1 AND l.segment_2 IS NOT DISTINCT FROM r.segment_2 AND l.segment_3 IS NOT DISTINCT FROM r.segment_3 AND l.segment_4 IS NOT DISTINCT FROM r.segment_4 AND l.segment_5 IS NOT DISTINCT FROM r.segment_5
+), ranked AS (
+{%- if positive is none %}
+  SELECT segment_1, segment_2, segment_3, segment_4, segment_5, n, n_missing, bad_labels_count,
+    bad_labels_count_2,
+{%- else %}
+  SELECT segment_1, segment_2, segment_3, segment_4, segment_5, n, n_missing, bad_labels_min,
+    bad_labels_max,
+{%- endif %}
+    CASE WHEN unclipped_roc_auc < 0 THEN 0 WHEN unclipped_roc_auc > 1 THEN 1
+      ELSE unclipped_roc_auc END AS value_roc_auc,
+    CASE WHEN unclipped_ks < 0 THEN 0 WHEN unclipped_ks > 1 THEN 1
+      ELSE unclipped_ks END AS value_ks,
+    positives > 0 AS has_positive
+  FROM formulas
+{%- if positive is none %}
+{%- else %}
+), formulas_2 AS (  -- What the next step uses more than once.
+  SELECT segment_1, segment_2, segment_3, segment_4, segment_5, n, n_missing, bad_labels_min,
+    bad_labels_max, CASE WHEN has_positive THEN value_roc_auc END AS value_roc_auc,
+    CASE WHEN has_positive THEN value_ks END AS value_ks,
+    COALESCE(MIN(bad_labels_min) OVER (), NULL) AS bad_labels_term
+  FROM ranked
+{%- endif %}
+), checked AS (  -- The checks are of the whole table.
+{%- if positive is none %}
+  SELECT segment_1, segment_2, segment_3, segment_4, segment_5, n, n_missing,
+    CASE WHEN has_positive THEN value_roc_auc END AS value_roc_auc,
+    CASE WHEN has_positive THEN value_ks END AS value_ks,
+    CASE WHEN SUM(bad_labels_count) OVER () > 0 AND SUM(bad_labels_count_2) OVER () > 0 THEN 1
+{%- else %}
+  SELECT segment_1, segment_2, segment_3, segment_4, segment_5, n, n_missing, value_roc_auc,
+    value_ks,
+    CASE WHEN MIN(bad_labels_min) OVER () <> bad_labels_term OR MAX(bad_labels_max)
+      OVER () <> bad_labels_term
+      OR LOWER(TRIM(BOTH ' ' FROM bad_labels_term)) = LOWER(TRIM(BOTH ' ' FROM CAST(({{ polconf.trino_literal(positive) }}) AS VARCHAR))) THEN 1
+{%- endif %}
+      ELSE 0 END AS bad_labels
+{%- if positive is none %}
+  FROM ranked
+{%- else %}
+  FROM formulas_2
+{%- endif %}
 )
-SELECT
-  {% if segments[0] %}joined.segment_1 AS {{ segments[0] }},{% endif %}
-  {% if segments[1] %}joined.segment_2 AS {{ segments[1] }},{% endif %}
-  {% if segments[2] %}joined.segment_3 AS {{ segments[2] }},{% endif %}
-  {% if segments[3] %}joined.segment_4 AS {{ segments[3] }},{% endif %}
-  {% if segments[4] %}joined.segment_5 AS {{ segments[4] }},{% endif %}
-  CASE WHEN joined.bad_labels = 0 THEN CAST(joined.n AS BIGINT) END AS "n",
-  CASE WHEN joined.bad_labels = 0 THEN CAST(joined.n_missing AS BIGINT) END AS "n_missing",
-  CASE WHEN joined.bad_labels = 0 THEN joined.value_roc_auc END AS "roc_auc",
-  CASE WHEN joined.bad_labels = 0 THEN joined.value_ks END AS "ks"
-FROM joined
+SELECT {% if segments[0] %}segment_1 AS {{ segments[0] }},{% endif %} {% if segments[1] %}segment_2 AS {{ segments[1] }},{% endif %} {% if segments[2] %}segment_3 AS {{ segments[2] }},{% endif %} {% if segments[3] %}segment_4 AS {{ segments[3] }},{% endif %}
+  {% if segments[4] %}segment_5 AS {{ segments[4] }},{% endif %} CASE WHEN bad_labels = 0 THEN n END AS "n",
+  CASE WHEN bad_labels = 0 THEN n_missing END AS "n_missing",
+  CASE WHEN bad_labels = 0 THEN value_roc_auc END AS "roc_auc",
+  CASE WHEN bad_labels = 0 THEN value_ks END AS "ks"
+FROM checked
 {% endmacro %}
