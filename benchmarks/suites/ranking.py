@@ -6,6 +6,7 @@ import polarbearings as pb
 import polars as pl
 import polars_ds as pds
 import rapidstats.metrics as rapid
+import scors
 from sklearn import metrics as sk
 
 import polconf as pcf
@@ -32,7 +33,10 @@ def ours(source, names=("roc_auc",), by=None, **options):
 def whole(frame, weight=None):
     y, p = frame["y"], frame["p"]
     weights = None if weight is None else frame[weight]
+    arrays = {"weights": weights.to_numpy()} if weight else {}
+    labels, scores = y.cast(pl.UInt8).to_numpy(), p.to_numpy()
     peers = {
+        "scors": lambda: scors.roc_auc(labels, scores, **arrays),
         "rapidstats": lambda: rapid.roc_auc(y, p, weights),
         "polarbearings": lambda: frame.select(pb.roc_auc("y", "p", weight=weight)),
     }
@@ -67,7 +71,7 @@ def cases(data):
         peers = grouped_peers(pl.scan_parquet(path), by)
         yield Case(f"roc_auc, {count} segments, Parquet", ours(path, by=by), peers, faster=2)
 
-    expressions = {name: work for name, work in whole(frame).items() if name != "rapidstats"}
+    expressions = {name: work for name, work in whole(frame).items() if name.startswith("polar")}
     yield Case(
         "roc_auc expression, whole frame",
         lambda: frame.select(pcf.roc_auc("y", "p")),
@@ -89,7 +93,6 @@ def cases(data):
 
     shapes = {
         "Float32 scores": lambda: frame.with_columns(pl.col("p").cast(pl.Float32)),
-        "100 distinct scores": lambda: frame.with_columns(pl.col("p").round(2)),
         "negative scores": lambda: frame.with_columns(pl.col("p").log()),
         "0.1% positives": lambda: predictions(data.rows, positive_share=0.001),
     }

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from math import inf, nan
 
 import numpy as np
@@ -13,6 +13,7 @@ from polconf.backends.polars import runs
 from polconf.backends.polars.sorting import Array, Rows, joined, starts_of, to_rows
 from polconf.ir.terms import AGGREGATES, Term, hoist, when
 
+_TOTALS = ("positives", "negatives")
 _REDUCERS: dict[str, np.ufunc] = {"sum": np.add, "max": np.fmax, "min": np.fmin}
 
 
@@ -28,45 +29,46 @@ def running(masses: Array, bounds: Array) -> Array:
 
 
 class Band:
-    """Sorted rows, and the fields of `steps.Rank` for some chosen ones among them."""
+    """The fields of `steps.Rank` for the positives among some sorted rows."""
 
-    def __init__(self, rows: Rows, around: Array, chosen: Array) -> None:
-        self._rows, self._around, self._chosen = rows, around, chosen
-        self.bounds = starts_of(rows, ("segment",)).nonzero()[0]
-        self.sizes = np.diff(chosen.searchsorted(self.bounds))
-        # The first row of each chosen row's tie, and the row after its last.
-        self._start, self._end, starts = chosen, chosen + 1, starts_of(rows)
-        if not starts.all():
-            ties, edges = starts.cumsum().take(chosen), starts.nonzero()[0]
-            self._start, self._end = edges.take(ties - 1), edges.take(ties)
-
-    def _spread(self, values: Array) -> Array:
-        return values if len(values) == 1 else values.repeat(self.sizes)
-
-    @cached_property
-    def _sums(self) -> list[Array]:
-        if "neg" in self._rows:
-            return [running(self._rows[side], self.bounds) for side in ("pos", "neg")]
-        hits = np.zeros(self.bounds[-1] + 1, np.int64)
-        self._rows["pos"].cumsum(out=hits[1:])
-        return [hits]
+    def __init__(self, rows: Rows, around: Array, actual: Array) -> None:
+        self._rows, self._around, self.places = rows, around, actual.nonzero()[0]
+        self._hits = np.zeros(len(actual) + 1, np.int64)
+        actual.cumsum(out=self._hits[1:])
+        bounds = starts_of(rows, ("segment",)).nonzero()[0]
+        self._sums = [running(rows[side], bounds) for side in ("pos", "neg") if "neg" in rows]
+        firsts = self._hits.take(bounds)
+        filled = (firsts[1:] > firsts[:-1]).nonzero()[0]
+        # Of each segment that has a positive: its rows, and the first of its positives.
+        self.start, self._end, self.first = bounds[filled], bounds[filled + 1], firsts[filled]
+        self._sizes = firsts[filled + 1] - self.first
+        self._tie = self.places, self.places + 1
+        if not (starts := starts_of(rows)).all():
+            ties, edges = starts.cumsum().take(self.places), starts.nonzero()[0]
+            self._tie = edges.take(ties - 1), edges.take(ties)
 
     def _mass(self, side: int, start: Array, end: Array) -> Array:
         """Of the positives (0) or the negatives (1), from the start of a segment."""
-        if "neg" in self._rows:
+        if self._sums:
             return np.asarray(self._sums[side].take(end - 1) * (end > start))
-        hits = np.subtract(self._sums[0].take(end), self._sums[0].take(start), dtype=float)
-        return np.asarray(end - start - hits if side else hits)
+        hits = self._hits.take(end) - self._hits.take(start)
+        return (end - start - hits if side else hits).astype(float)
+
+    def total(self, name: str) -> Array:
+        """For each segment."""
+        side = _TOTALS.index(name)
+        above, below = self._around[:, side].tolist()
+        return np.asarray(self._mass(side, self.start, self._end) + above + below)
 
     def field(self, name: str) -> Array:
+        """For each positive."""
         if name == "mass":
-            return self._rows["pos"].take(self._chosen).astype(float, copy=False)
-        side, starts = int(name.startswith(("fp", "negatives"))), self.bounds[:-1]
-        above, below = self._around[:, side]
-        if name in ("positives", "negatives"):
-            return np.repeat(self._mass(side, starts, self.bounds[1:]) + above + below, self.sizes)
-        mass = self._mass(side, self._spread(starts), self._start if "above" in name else self._end)
-        return mass + above if above else mass
+            return self._rows["pos"].take(self.places).astype(float, copy=False)
+        if name in _TOTALS:
+            return self.total(name).repeat(self._sizes)
+        start = self.start if len(self.start) == 1 else self.start.repeat(self._sizes)
+        mass = self._mass(side := int(name.startswith("fp")), start, self._tie["above" not in name])
+        return mass + above if (above := self._around[0, side]) else mass
 
 
 @lru_cache(maxsize=256)
@@ -86,22 +88,23 @@ def rank(rows: Iterable[Rows], terms: Mapping[str, Term], room: float) -> Rows:
     parts, formulas = _split(*terms.items())
 
     def aggregate(rows: Rows, around: Array) -> Rows:
-        band = Band(rows, around, rows["pos"].astype(bool, copy=False).nonzero()[0])
-        value, filled = Evaluator(band.field), band.sizes > 0
-        starts = (band.sizes.cumsum() - band.sizes)[filled]
-        found = {n: _reduce(p.op, value(when(*p.args[::-1])), starts) for n, p in parts.items()}
-        return (
-            found | {"segment": rows["segment"][band.bounds[:-1][filled]]}
-            if "segment" in rows
-            else found
-        )
+        band = Band(rows, around, rows["pos"].astype(bool, copy=False))
+        found = {"segment": rows["segment"].take(band.start)} if "segment" in rows else {}
+        value = Evaluator(band.field)
+        for name, part in parts.items():
+            term = when(part.args[1], part.args[0])
+            is_total = part.op != "sum" and term.value in _TOTALS
+            found[name] = (
+                band.total(term.value) if is_total else _reduce(part.op, value(term), band.first)
+            )
+        return found
 
     bands = runs.in_bands(rows, aggregate, room)
     if not any(len(values) for band in bands for values in band.values()):
         return {}
     found = joined(bands)
-    if len(bands) > 1:
-        starts = starts_of(found, ("segment",)).nonzero()[0][:-1]
+    if len(bands) > 1 and not (is_first := starts_of(found, ("segment",))).all():
+        starts = is_first.nonzero()[0][:-1]
         found = {
             n: _reduce(parts[n].op, v, starts) if n in parts else v[starts]
             for n, v in found.items()

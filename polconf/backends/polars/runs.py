@@ -20,7 +20,7 @@ import polars as pl
 
 from polconf import progress
 from polconf.backends.polars import sorting
-from polconf.backends.polars.sorting import KEYS, Array, Rows, joined, sort_rows
+from polconf.backends.polars.sorting import Array, Rows, joined, sort_rows
 from polconf.errors import no_room
 
 T = TypeVar("T")
@@ -55,16 +55,10 @@ def _batches(parts: Iterable[Rows], room: float) -> Iterator[list[Rows]]:
         yield held
 
 
-def _to_run(batch: list[Rows]) -> tuple[Rows, Rows]:
-    """The sorted rows and a sample of their keys. Long ties are summed: no cut can split one."""
-
-    def sample() -> Rows:
-        return {key: rows[key][:: sorting.STRIDE].copy() for key in rows.keys() & KEYS}
-
+def _to_run(batch: list[Rows]) -> Rows:
+    """No cut can split a tie, so long ones are summed."""
     rows = sort_rows(joined(batch))
-    if not sorting.starts_of(sample()).all():
-        rows = sorting.sum_ties(rows)
-    return rows, sample()
+    return sorting.sum_ties(rows) if sorting.has_long_tie(rows) else rows
 
 
 class _Stored:
@@ -128,13 +122,11 @@ def in_bands(
         return [work(sort_rows(joined(batch)), ALONE) for batch in head]
     runs, samples, height, lock, file = list[dict[str, Any]](), [], 0, Lock(), None
     with ExitStack() as stack:
-        for rows, sample in stack.enter_context(
-            closing(in_parallel(_to_run, chain(head, batches)))
-        ):
+        for rows in stack.enter_context(closing(in_parallel(_to_run, chain(head, batches)))):
             height += len(rows["score"])
             if check:
                 check(height)
-            samples.append(sample)
+            samples.append(sorting.sample(rows))
             if (room := room - sum(values.nbytes for values in rows.values())) >= 0:
                 runs.append(rows)
                 continue

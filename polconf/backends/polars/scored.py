@@ -88,9 +88,10 @@ def _sweep(rows: Rows, around: Array) -> pl.DataFrame:
 def _place(whole: pl.DataFrame, score: str) -> pl.Series:
     found, actual = np.empty(whole.height), whole["actual"].to_numpy().view(bool)
     rows = sorting.sort_rows(_to_rows(whole, score) | {"row": np.arange(len(found)), "is": actual})
-    for members, other in ((rows["is"], "fp"), (~rows["is"], "tp")):
-        band = counts.Band(rows, runs.ALONE, chosen := members.nonzero()[0])
-        found[rows["row"].take(chosen)] = (band.field(other) + band.field(f"{other}_above")) / 2
+    swapped = {"pos": rows["neg"], "neg": rows["pos"]} if "neg" in rows else {}
+    for own, members in ((rows, rows["is"]), (rows | swapped, ~rows["is"])):
+        band = counts.Band(own, runs.ALONE, members)
+        found[rows["row"].take(band.places)] = (band.field("fp") + band.field("fp_above")) / 2
     return pl.Series(score, found)
 
 

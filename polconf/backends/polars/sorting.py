@@ -14,7 +14,6 @@ Rows = dict[str, Array]
 
 KEYS = ("segment", "score")
 STRIDE = 512
-"""Sorted rows are sampled at this step. A tie that shows twice in the sample is long."""
 
 # Once glibc has freed a block this large, it reuses smaller ones and asks for no fresh pages.
 np.empty(31 * 2**20, np.uint8)
@@ -66,14 +65,19 @@ def sort_rows(rows: Rows) -> Rows:
         )
     packed.sort()
 
-    found = {"segment": rows["segment"]} if "segment" in rows else {}
-    if segment_bits:
+    found, repeats = {}, None
+    if is_whole and has_long_tie({"score": packed}):
+        bounds = starts_of({"score": packed}).nonzero()[0]
+        packed, repeats = packed[bounds[:-1]], np.diff(bounds)
+    if "segment" in rows:
         found["segment"] = (packed >> 64 - segment_bits).astype(np.int32) + first
     if not is_whole:
         order = (packed & tail).view(np.int64)
         found |= {name: values.take(order) for name, values in rows.items() if name != "segment"}
         return _mended(found, np.bitwise_or(packed, tail, out=packed), least, cut) if cut else found
     found["pos"] = (packed.astype(np.uint8) & 1).view(bool)
+    if repeats is not None:
+        found |= {"pos": repeats * found["pos"], "neg": repeats * ~found["pos"]}
     if segment_bits:
         packed &= 2 ** (64 - segment_bits) - 1
     packed >>= 1
@@ -107,6 +111,14 @@ def starts_of(rows: Rows, keys: tuple[str, ...] = KEYS) -> Array:
     return found
 
 
+def sample(rows: Rows) -> Rows:
+    return {key: rows[key][::STRIDE].copy() for key in rows.keys() & KEYS}
+
+
+def has_long_tie(rows: Rows) -> bool:
+    return not starts_of(sample(rows)).all()
+
+
 def sum_ties(rows: Rows) -> Rows:
     """A row for each segment and score of sorted rows, with `pos` and `neg`."""
     bounds = starts_of(rows).nonzero()[0]
@@ -119,6 +131,8 @@ def sum_ties(rows: Rows) -> Rows:
 
 
 def joined(parts: list[Rows]) -> Rows:
+    if len(parts) == 1:
+        return parts[0]
     if any("neg" in part for part in parts):
         parts = [part if "neg" in part else part | {"neg": ~part["pos"]} for part in parts]
     return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
