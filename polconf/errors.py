@@ -119,8 +119,11 @@ def method(name: str) -> str:
     )
 
 
-def no_room(folder: str | None, reason: str | None) -> SourceError:
+def no_room(reason: str | None) -> SourceError:
     """The error for a sort that cannot spill."""
+    import tempfile
+
+    folder = tempfile.tempdir
     return SourceError(
         f"The rows to be sorted cannot be written to the temporary folder {folder!r} ({reason}). "
         f"Make room there, set TMPDIR to another folder, or give a larger {option('memory_limit')}."

@@ -3,6 +3,12 @@
 from __future__ import annotations
 
 import os
+import shutil
+import signal
+import tempfile
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
@@ -36,3 +42,21 @@ def _database(process: int, **settings: Any) -> duckdb.DuckDBPyConnection:
 def _quiet(connection: duckdb.DuckDBPyConnection) -> duckdb.DuckDBPyConnection:
     """Its progress bar would write into the program's standard output."""
     return connection.execute("SET enable_progress_bar = false")
+
+
+@contextmanager
+def private_folder() -> Iterator[str]:
+    """A temporary folder that only this user can read. It is removed on leaving, and before a
+    signal that the program does not handle ends the process."""
+
+    def end(number: int, _: object) -> None:
+        shutil.rmtree(folder, ignore_errors=True)
+        signal.signal(number, signal.SIG_DFL)
+        signal.raise_signal(number)
+
+    with ExitStack() as handlers, tempfile.TemporaryDirectory(prefix="polconf-") as folder:
+        # Python lets only the main thread handle signals.
+        for stop in signal.Signals if threading.current_thread() is threading.main_thread() else ():
+            if stop.name in ("SIGTERM", "SIGHUP") and signal.getsignal(stop) == signal.SIG_DFL:
+                handlers.callback(signal.signal, stop, signal.signal(stop, end))
+        yield folder

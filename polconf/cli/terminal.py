@@ -16,6 +16,7 @@ import polars as pl
 from rich.cells import cell_len, chop_cells
 
 from polconf.outputs import printable
+from polconf.progress import SHOWN, Progress
 
 MOST_ROWS_SHOWN = 200
 QUIET_SECONDS = 0.5
@@ -141,22 +142,24 @@ def _join(columns: Sequence[_Column], texts: Sequence[str]) -> str:
 
 @contextmanager
 def progress(doing: str = "Evaluating") -> Iterator[None]:
-    """A spinner and a clock on standard error, if that is a terminal and the work is long."""
+    """How far the work has come, on standard error, if that is a terminal and the work is long."""
     if not sys.stderr.isatty():
         yield
         return
 
     def spin() -> None:
+        from rich import progress as live
         from rich.console import Console
-        from rich.progress import Progress, SpinnerColumn, TimeElapsedColumn
 
-        columns = (SpinnerColumn(), doing, TimeElapsedColumn())
+        text = live.TextColumn("{task.fields[shown]}")
+        columns = (live.SpinnerColumn(), doing, live.TimeElapsedColumn(), text)
         console = Console(stderr=True)
-        spinner = Progress(*columns, console=console, transient=True, redirect_stdout=False)
-        spinner.add_task(doing, total=None)
+        spinner = live.Progress(*columns, console=console, transient=True, redirect_stdout=False)
+        spinner.add_task(doing, total=None, shown=shown)
         running.enter_context(spinner)
 
     with ExitStack() as running:
+        running.callback(SHOWN.reset, SHOWN.set(shown := Progress()))
         (timer := threading.Timer(QUIET_SECONDS, spin)).start()
         try:
             yield

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-import tempfile
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
-from polconf.backends.duckdb import connect, shared
+from polconf import progress
+from polconf.backends.duckdb import connect, private_folder, shared
 from polconf.backends.sql.dialects import DUCKDB
 from polconf.engines.base import (
     Engine,
@@ -22,7 +22,7 @@ from polconf.engines.base import (
 from polconf.engines.cardinality import look_ahead
 from polconf.engines.memory import default_limit, fits
 from polconf.engines.sorts import FittedSorts
-from polconf.errors import pass_on_interrupt
+from polconf.errors import first_line, no_room, pass_on_interrupt
 from polconf.ir.steps import Step, Sweep
 from polconf.ir.terms import col
 from polconf.sources.base import POLARS_ERRORS, Source
@@ -63,13 +63,14 @@ class DuckDBEngine(Engine):
                     is_long = any(isinstance(part, Sweep) for part in step.walk())
                     fitted = sorts.step
                     return session.fetch(fitted, order) if is_long else session.fetch_short(fitted)
-        # Only this user can read the folder, and it is removed however the query ends.
-        with (
-            tempfile.TemporaryDirectory(prefix="polconf-") as folder,
-            connect(temp_directory=folder, **settings) as connection,
-        ):
+        with private_folder() as folder, connect(temp_directory=folder, **settings) as connection:
             session = _Session(connection, step)
-            return session.fetch(self._fitted(session, step).step, order)
+            try:
+                return session.fetch(self._fitted(session, step).step, order)
+            except duckdb.IOException as error:
+                if folder not in str(error):
+                    raise
+                raise no_room(first_line(error).rpartition(": ")[2]) from None
 
     def _fitted(self, session: _Session, step: Step) -> FittedSorts:
         return FittedSorts(step, session.look, lambda size: fits(size, self.memory_limit))
@@ -92,11 +93,23 @@ class _Session:
         return statement(step, DUCKDB, None, [*map(col, order)], stand_ins=pulled)
 
     def look(self, query: str, step: Step) -> list[Any]:
-        return self._connection.execute(query.format(self._sql(step))).fetchall()
+        with self._stage("sampling"):
+            return self._connection.execute(query.format(self._sql(step))).fetchall()
 
     def fetch(self, step: Step, order: Sequence[str]) -> Any:
-        return self._connection.sql(self._sql(step, order)).to_arrow_table()
+        with self._stage("query"):
+            return self._connection.sql(self._sql(step, order)).to_arrow_table()
 
     def fetch_short(self, step: Step) -> Any:
         """A relation is planned twice. A call is planned once, but its rows are copied."""
-        return self._connection.sql(f"CALL query({DUCKDB.text(self._sql(step))})").to_arrow_table()
+        call = f"CALL query({DUCKDB.text(self._sql(step))})"
+        with self._stage("query"):
+            return self._connection.sql(call).to_arrow_table()
+
+    def _stage(self, name: str) -> AbstractContextManager[None]:
+        if progress.SHOWN.get() is not None:
+            self._connection.execute("SET enable_progress_bar_print = false")
+            self._connection.execute("SET enable_progress_bar = true")
+        return progress.stage(
+            lambda: f"{name} {max(self._connection.query_progress(), 0):.0f}% done"
+        )

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 
 import polars as pl
 
+from polconf import progress
 from polconf.backends.polars.frames import to_frame
 from polconf.engines.base import Engine, columns_read, failure, is_small, read, source_of
 from polconf.engines.cardinality import look_ahead, watched
@@ -18,7 +20,7 @@ from polconf.sources.memory import LazySource
 # How Polars says that a group has over 2^32 rows, which its usual build cannot count.
 _COUNT_OVERFLOW = ("maximum length reached", "`u128` to `u32`")
 # Sorted rows past so many bytes go to disk, where they cost little time.
-_SORTED_IN_MEMORY = 300_000_000
+_SORTED_IN_MEMORY = 250_000_000
 # At the peak of a query that works on a row for each score, such as a curve.
 _BYTES_PER_SCORE = 200
 
@@ -39,8 +41,9 @@ class PolarsEngine(Engine):
     def run(self, step: Step, order: Sequence[str] = ()) -> pl.DataFrame:
         try:
             look_ahead(step)
-            plan = self._plan(step, _watched_unless_seen)
-            return plan.collect(engine="in-memory" if is_small(step) else "streaming")
+            with _reader(step) as reader:
+                plan = self._plan(step, reader)
+                return plan.collect(engine="in-memory" if is_small(step) else "streaming")
         except _TooLarge:
             pass  # Polars can limit its windows and joins only for the whole process, at start-up.
         except POLARS_ERRORS as error:
@@ -66,6 +69,23 @@ class PolarsEngine(Engine):
 
 def _watched_unless_seen(scan: Scan) -> pl.LazyFrame:
     return read(scan) if source_of(scan).is_local else watched(scan)
+
+
+@contextmanager
+def _reader(root: Step) -> Iterator[Callable[[Scan], pl.LazyFrame]]:
+    """Where progress is shown, it counts the rows of the files as they pass."""
+    if progress.SHOWN.get() is None or all(source.resident for source in columns_read(root)):
+        yield _watched_unless_seen
+        return
+    heights = [source.height(names) for source, names in columns_read(root).items()]
+    count = progress.RowsRead(heights[0] if len(heights) == 1 else None)
+
+    def counted(rows: pl.DataFrame) -> pl.DataFrame:
+        count.add(rows.height)
+        return rows
+
+    with progress.stage(count.__str__):
+        yield lambda scan: _watched_unless_seen(scan).map_batches(counted, streamable=True)
 
 
 LOCAL = PolarsEngine()

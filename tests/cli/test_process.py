@@ -1,12 +1,14 @@
 """What only a real process shows: pipes, signals, full disks and terminals."""
 
 import os
+import re
 import signal
 import subprocess
 import sys
 from pathlib import Path
 from subprocess import PIPE
 
+import polars as pl
 import pytest
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="Uses Linux's devices and limits.")
@@ -114,6 +116,36 @@ def test_long_work_shows_progress_on_a_terminal(scored):
     assert process.returncode == 0
     assert "roc_auc" in table
     assert "\x1b" not in table
+
+
+@pytest.mark.parametrize(
+    ("engine", "slowed", "shown"),
+    [
+        ("polars", "backends.polars.counts.running", rb"sorted [\d,]+ of 700,000 rows"),
+        ("polars", "backends.polars.runs.sort_rows", rb"read [1-9][\d,]+ of 700,000 rows"),
+        ("duckdb", "engines.on_duckdb.statement", rb"\d+% done"),
+    ],
+)
+def test_progress_says_how_far_the_work_has_come(tmp_path, engine, slowed, shown):
+    rows = pl.select(s=pl.int_range(700_000)).with_columns(y=pl.col("s") % 2, w=0.5)
+    rows.with_columns(pl.col("s") / len(rows)).write_parquet(path := tmp_path / "rows.parquet")
+    module, _, name = f"polconf.{slowed}".rpartition(".")
+    wait = f"""
+import sys, {module} as module
+work = module.{name}
+module.{name} = lambda *given, **named: [sys.stdin.read(), work(*given, **named)][1]
+"""
+    options = ("--truth", "y", "--score", "s", "--weight", "w", "--engine", engine)
+    screen, terminal = os.openpty()
+    process = start("metrics", path, *options, before=wait, stderr=terminal, TERM="xterm")
+    os.close(terminal)
+    seen = b""
+    while not re.search(shown, seen) and len(seen) < 20_000:
+        seen += os.read(screen, 1000)
+    table, _ = process.communicate(timeout=60)
+    os.close(screen)
+    assert re.search(shown, seen)
+    assert {"roc_auc", "700,000", "0.500"} <= set(table.split())
 
 
 def test_output_is_utf8_in_any_locale(saved):

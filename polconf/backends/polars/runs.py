@@ -135,7 +135,7 @@ def in_bands(
                 file = file or stack.enter_context(tempfile.TemporaryFile(buffering=0))
                 runs.append({name: _Stored(values, file, lock) for name, values in rows.items()})
             except OSError as error:
-                raise no_room(tempfile.tempdir, error.strerror) from None
+                raise no_room(error.strerror) from None
 
         cuts = _cuts(joined(samples), max(BATCH_ROWS // sorting.STRIDE, 4 * len(runs)))
         pieces = np.array([*in_parallel(lambda run: _cut(run, cuts), runs)])
@@ -155,8 +155,10 @@ def in_bands(
             own = masses * (owners == owners[index])[:, None]
             return work(sort_rows(rows), np.array([own[:index].sum(0), own[index + 1 :].sum(0)]))
 
-        filled, found = np.flatnonzero(sizes.sum(axis=0)), []
-        for index, result in zip(filled, in_parallel(band, filled), strict=True):
-            found.append(result)
-            progress.report("sorted", ends[:, index].sum(), height)
+        filled, found = np.flatnonzero(sizes.sum(axis=0)), list[T]()
+        with progress.stage(
+            lambda: f"sorted {sizes[:, filled[: len(found)]].sum():,} of {height:,} rows"
+        ):
+            for result in in_parallel(band, filled):
+                found.append(result)
         return found
