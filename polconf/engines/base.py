@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, cast
 
 import polars as pl
@@ -15,6 +16,7 @@ from polconf.ir.steps import Scan, Step
 from polconf.ir.terms import Term
 from polconf.sources.base import Source, read_as
 from polconf.sources.databases.tables import Stored
+from polconf.sources.memory import LazySource
 
 REGISTERED_NAME = "predictions"
 
@@ -48,6 +50,22 @@ def columns_read(root: Step) -> dict[Source, list[str]]:
         if isinstance(step, Scan):
             found.setdefault(source_of(step), {}).update(dict.fromkeys(step.columns.values()))
     return {source: list(names) for source, names in found.items()}
+
+
+def fetched_once(root: Step) -> Step:
+    """The step over one copy of each database's rows, since a second read may give others."""
+    copies: dict[Source, Source] = {
+        source: LazySource(source.frame(names).collect().lazy(), resident=True)
+        for source, names in columns_read(root).items()
+        if isinstance(source, Stored)
+    }
+
+    def rule(step: Step) -> Step:
+        if isinstance(step, Scan) and step.source in copies:
+            return replace(step, source=copies[source_of(step)])
+        return step
+
+    return root.rewrite(rule) if copies else root
 
 
 def is_small(root: Step) -> bool:

@@ -15,6 +15,7 @@ from polconf.engines.base import (
     Engine,
     columns_read,
     failure,
+    fetched_once,
     is_small,
     registered_names,
     statement,
@@ -26,7 +27,6 @@ from polconf.errors import first_line, no_room, pass_on_interrupt
 from polconf.ir.steps import Step, Sweep
 from polconf.ir.terms import col
 from polconf.sources.base import POLARS_ERRORS, Source
-from polconf.sources.databases.tables import Stored
 from polconf.sources.remote import RemoteParquet
 
 if TYPE_CHECKING:
@@ -43,6 +43,7 @@ class DuckDBEngine(Engine):
         import duckdb
 
         try:
+            step = fetched_once(step)
             look_ahead(step)
             return pl.DataFrame(self._fetch(step, order))
         except (duckdb.Error, RuntimeError, *POLARS_ERRORS) as error:
@@ -89,7 +90,7 @@ class _Session:
             if self._attached.get(name) is not source:
                 source.attach(self._connection, self._reads[source], name)
                 self._attached[name] = source
-        pulled = {s: name for s, name in tables.items() if isinstance(s, Stored | RemoteParquet)}
+        pulled = {s: name for s, name in tables.items() if isinstance(s, RemoteParquet)}
         return statement(step, DUCKDB, None, [*map(col, order)], stand_ins=pulled)
 
     def look(self, query: str, step: Step) -> list[Any]:

@@ -9,7 +9,15 @@ import polars as pl
 
 from polconf import progress
 from polconf.backends.polars.frames import to_frame
-from polconf.engines.base import Engine, columns_read, failure, is_small, read, source_of
+from polconf.engines.base import (
+    Engine,
+    columns_read,
+    failure,
+    fetched_once,
+    is_small,
+    read,
+    source_of,
+)
 from polconf.engines.cardinality import look_ahead, watched
 from polconf.engines.memory import fits
 from polconf.engines.on_duckdb import DuckDBEngine
@@ -36,10 +44,12 @@ class PolarsEngine(Engine):
         self.memory_limit = memory_limit
 
     def native(self, step: Step) -> pl.LazyFrame | None:
-        return None if step.sorts else self._plan(step, watched)
+        is_stored = any(source.database is not None for source in columns_read(step))
+        return None if step.sorts or is_stored else self._plan(step, watched)
 
     def run(self, step: Step, order: Sequence[str] = ()) -> pl.DataFrame:
         try:
+            step = fetched_once(step)
             look_ahead(step)
             with _reader(step) as reader:
                 plan = self._plan(step, reader)

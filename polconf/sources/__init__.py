@@ -12,7 +12,8 @@ import polars as pl
 from polconf.errors import UsageError
 from polconf.sources import memory
 from polconf.sources.base import ReadOptions, Source
-from polconf.sources.databases.tables import Relation, SparkFrame, is_spark_frame
+from polconf.sources.databases.connections import is_duckdb_file
+from polconf.sources.databases.tables import Relation, SparkFrame, of_duckdb_file, of_ibis
 from polconf.sources.paths import open_paths
 from polconf.sources.remote import RemoteParquet, is_url
 
@@ -27,6 +28,8 @@ def open_source(source: Any, reading: ReadOptions | None = None) -> Source:
     paths = source if isinstance(source, list | tuple) else [source]
     if paths and all(isinstance(path, str | os.PathLike) for path in paths):
         names = [os.fspath(path) for path in paths]
+        if len(names) == 1 and is_duckdb_file(names[0]):
+            return of_duckdb_file(names[0])
         if any(map(is_url, names)):
             return RemoteParquet(names, reading.storage_options or {})
         return open_paths(names, reading)
@@ -46,9 +49,11 @@ def open_source(source: Any, reading: ReadOptions | None = None) -> Source:
         return memory.LazySource(dataset, resident=False)
     if _is(source, "duckdb", "DuckDBPyRelation"):
         return Relation(source)
-    if is_spark_frame(source):
+    if _is(source, "pyspark.sql", "DataFrame"):
         return SparkFrame(source)
+    if _is(source, "ibis.expr.types", "Table"):
+        return of_ibis(source)
     raise UsageError(
         f"A {type(source).__name__} is not a source of rows. Give a path, a Polars, pandas, "
-        "Arrow or Spark frame, a dict of arrays, a DuckDB relation or pcf.table()."
+        "Arrow or Spark frame, a dict of arrays, a DuckDB relation, an Ibis table or pcf.table()."
     )

@@ -1,6 +1,8 @@
 """The real engines of the fixture `run`. Each stores a test's frame as a table."""
 
-from contextlib import closing, contextmanager
+import json
+import time
+from contextlib import closing, contextmanager, suppress
 from itertools import count
 
 import polars as pl
@@ -28,7 +30,8 @@ class Warehouse(Runner):
         """The names and rows of a statement's result, with no help from polconf."""
         cursor = self.connection.cursor()
         cursor.execute(sql)
-        return [column[0] for column in cursor.description], cursor.fetchall()
+        rows = [*map(tuple, cursor.fetchall())]
+        return [column[0] for column in cursor.description or ()], rows
 
     def emitted(self, sql):
         names, rows = self.execute(sql)
@@ -175,27 +178,83 @@ class BigQuery(Warehouse):
 
 
 class Trino(Warehouse):
+    dialect, lacks = "trino", (pl.Float16,)
+    _TYPES = servers.SQL_TYPES | {pl.Int8: "tinyint", pl.String: "varchar"}
+
+    @classmethod
+    @contextmanager
+    def started(cls):
+        import trino
+
+        with servers.trino() as port:
+            settings = {"host": "127.0.0.1", "port": port, "user": "tests", "catalog": "memory"}
+            settings |= {"schema": "default", "timezone": "Pacific/Auckland"}
+            with trino.dbapi.connect(**settings) as connection:
+                runner = cls(connection)
+                runner.settings = settings
+                runner.await_worker()
+                yield runner
+
+    def await_worker(self):
+        """The server takes queries a moment before it has a node to run them on."""
+        import trino
+
+        self.execute("CREATE TABLE warm_up AS SELECT 1 AS one")
+        for _ in range(600):
+            with suppress(trino.exceptions.TrinoQueryError):
+                return self.execute("SELECT one, COUNT(*) FROM warm_up GROUP BY one")
+            time.sleep(0.2)
+        raise RuntimeError("Trino has no worker.")
+
+    def _type(self, dtype):
+        if isinstance(dtype, pl.List):
+            return f"array({self._type(dtype.inner)})"
+        if isinstance(dtype, pl.Datetime):
+            return "timestamp(6) with time zone" if dtype.time_zone else "timestamp(6)"
+        if isinstance(dtype, pl.Decimal):
+            return f"decimal({dtype.precision}, {dtype.scale})"
+        return self._TYPES[dtype.base_type()]
+
+    def _column(self, column):
+        """An array of the values, from one text, which Trino reads far faster than VALUES."""
+
+        def as_text(value):
+            if isinstance(value, list):
+                return [*map(as_text, value)]
+            if isinstance(value, float):
+                return json.dumps(value)
+            return None if value is None else str(value)
+
+        texts = DIALECTS["trino"].text(json.dumps(as_text(column.to_list())))
+        inner = "array(varchar)" if column.dtype == pl.List else "varchar"
+        parsed = f"CAST(json_parse({texts}) AS array({inner}))"
+        return f"CAST({parsed} AS array({self._type(column.dtype)}))"
+
+    def create(self, name, frame):
+        names = ", ".join(map(DIALECTS["trino"].quoted, frame.columns))
+        for index, part in enumerate([*frame.iter_slices(5_000)] or [frame]):
+            rows = f"SELECT * FROM UNNEST({', '.join(map(self._column, part))}) AS t({names})"
+            self.execute(
+                f"INSERT INTO {name} {rows}" if index else f"CREATE TABLE {name} AS {rows}"
+            )
+
+
+class Snowflake(Warehouse):
     """Not the engine itself: see `translated`."""
 
-    dialect, lacks = "trino", (pl.Float16,)
+    dialect, lacks = "snowflake", (pl.Int8, pl.Int16, pl.Int32, pl.Float16, pl.Float32)
+    describes_lists = False
 
     @classmethod
     @contextmanager
     def started(cls):
         from tests.warehouses import translated
 
-        yield cls(translated.Connection(cls.dialect))
+        yield cls(translated.Connection())
 
     def create(self, name, frame):
-        self.connection.database.from_arrow(frame.to_arrow()).create(name)
-
-
-class Snowflake(Trino):
-    dialect, lacks = "snowflake", (pl.Int8, pl.Int16, pl.Int32, pl.Float16, pl.Float32)
-    describes_lists = False
-
-    def create(self, name, frame):
-        super().create(name, frame.rename(DIALECTS["snowflake"].folded))
+        stored = frame.rename(DIALECTS["snowflake"].folded)
+        self.connection.database.from_arrow(stored.to_arrow()).create(name)
 
     def execute(self, sql):
         names, rows = super().execute(sql)

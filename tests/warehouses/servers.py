@@ -1,16 +1,20 @@
 """Starts the real engines, for tests and benchmarks. Each is reachable from this machine only."""
 
+import http.client
+import json
 import os
 import shutil
+import socket
 import subprocess
 import sys
 import tempfile
-from contextlib import contextmanager
+import time
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 import polars as pl
 
-_POSTGRES_TYPES = {
+SQL_TYPES = {
     pl.Boolean: "boolean",
     pl.Int16: "smallint",
     pl.Int32: "integer",
@@ -63,7 +67,7 @@ def _postgres_type(dtype):
         return "timestamptz" if dtype.time_zone else "timestamp"
     if isinstance(dtype, pl.Decimal):
         return f"numeric({dtype.precision}, {dtype.scale})"
-    return _POSTGRES_TYPES[dtype.base_type()]
+    return SQL_TYPES[dtype.base_type()]
 
 
 def copy_to_postgres(connection, name, frame):
@@ -115,3 +119,90 @@ def spark(master="local[1]", settings=None):
             yield session
         finally:
             session.stop()
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+def _trino_settings(folder, port):
+    return {
+        "config.properties": [
+            "coordinator=true",
+            "node-scheduler.include-coordinator=true",
+            f"http-server.http.port={port}",
+            "http-server.log.enabled=false",
+            f"discovery.uri=http://127.0.0.1:{port}",
+            f"plugin.dir={folder}/plugins",
+            "query.max-history=20",
+            "query.min-expire-age=10s",
+            # For a few rows, planning and starting the tasks are all the work.
+            "task.concurrency=1",
+        ],
+        "node.properties": [
+            "node.environment=test",
+            "node.id=one",
+            "node.bind-ip=127.0.0.1",
+            "node.internal-address=127.0.0.1",
+            f"node.data-dir={folder}/data",
+        ],
+        "jvm.config": [
+            "-server",
+            "-Xmx2G",
+            "-XX:+UseG1GC",
+            "-XX:TieredStopAtLevel=1",
+            "-XX:ReservedCodeCacheSize=400M",
+            "-Djdk.attach.allowAttachSelf=true",
+        ],
+        "catalog/memory.properties": ["connector.name=memory", "memory.max-data-per-node=256MB"],
+    }
+
+
+def _is_started(port):
+    connection = http.client.HTTPConnection("127.0.0.1", port, timeout=60)
+    with suppress(OSError, ValueError, KeyError), closing(connection):
+        connection.request("GET", "/v1/info")
+        return not json.load(connection.getresponse())["starting"]
+    return False
+
+
+@contextmanager
+def trino():
+    """A new server, from the environment of conda-forge's trino-server. Yields its port."""
+    home = Path(os.environ.get("TRINO", Path(sys.prefix) / "trino"))
+    server, port = home / "opt/trino-server", free_port()
+    if not server.exists():
+        raise RuntimeError(f"Trino is not installed in {home}. Name its environment in TRINO.")
+    with tempfile.TemporaryDirectory(prefix="polconf-trino-") as folder:
+        for name, lines in _trino_settings(folder, port).items():
+            (path := Path(folder, "etc", name)).parent.mkdir(parents=True, exist_ok=True)
+            path.write_text("\n".join(lines))
+        Path(folder, "plugins").mkdir()
+        Path(folder, "plugins/memory").symlink_to(server / "plugin/memory")
+        command = [sys.executable, server / "bin/launcher.py", "run", "--etc-dir", f"{folder}/etc"]
+        java = os.environ | {"PATH": f"{home}/bin:{os.environ['PATH']}"}
+        with (
+            Path(folder, "log").open("w") as log,
+            subprocess.Popen(command, env=java, stdout=log, stderr=log) as process,
+        ):
+            try:
+                while not _is_started(port):
+                    if process.poll() is not None:
+                        raise RuntimeError(Path(log.name).read_text()[-3000:])
+                    time.sleep(0.5)
+                yield port
+            finally:
+                process.kill()
+
+
+@contextmanager
+def snowflake():
+    """fakesnow, which speaks Snowflake's protocol over DuckDB. Yields the connector's settings."""
+    # Else the connector asks the clouds' metadata services where it runs.
+    os.environ["SNOWFLAKE_DISABLE_PLATFORM_DETECTION"] = "true"
+    import fakesnow
+
+    quiet = {"CLIENT_TELEMETRY_ENABLED": False}
+    with fakesnow.server(host="127.0.0.1", session_parameters=quiet) as settings:
+        yield settings | {"database": "shop", "schema": "ml", "network_timeout": 60}

@@ -72,7 +72,7 @@ def test_mistakes_with_connections(database):
     with pytest.raises(pcf.UsageError, match="no connection"):
         precision(pcf.table("preds")).collect()
     with pytest.raises(pcf.UsageError, match="is not a connection") as caught:
-        pcf.table("preds", "postgresql://me:s3cret@db/prod")
+        pcf.table("preds", {"password": "s3cret"})
     assert "s3cret" not in str(caught.value)
     other = sqlite3.connect(":memory:")
     with pytest.raises(pcf.UsageError, match="Give dialect="):

@@ -2,7 +2,7 @@
 
 import traceback
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 
 import polars as pl
 import pytest
@@ -19,11 +19,20 @@ PASSWORD = "correct-horse"
 @contextmanager
 def connected(driver, url):
     """What a user would pass, and a function that runs a statement in its transaction."""
+    import pg8000.dbapi
+
+    if driver == "url":
+        yield url, None
+        return
     if driver.startswith("sqlalchemy"):
-        import sqlalchemy
+        import sqlalchemy.orm
 
         engine = sqlalchemy.create_engine(url.replace("postgresql:", "postgresql+psycopg:"))
         try:
+            if driver == "sqlalchemy-session":
+                with sqlalchemy.orm.Session(engine) as session:
+                    yield session, lambda sql: session.execute(sqlalchemy.text(sql))
+                return
             with engine.connect() as connection:
                 passed = engine if driver == "sqlalchemy-engine" else connection
                 yield passed, connection.exec_driver_sql
@@ -34,13 +43,25 @@ def connected(driver, url):
         from adbc_driver_postgresql.dbapi import connect
     elif driver == "psycopg2":
         from psycopg2 import connect
+    elif driver == "pg8000":
+
+        def connect(url):
+            socket = f"{url.partition('host=')[2]}/.s.PGSQL.5432"
+            return pg8000.dbapi.connect("postgres", password=PASSWORD, unix_sock=socket)
     else:
         from psycopg import connect
-    with closing(connect(url)) as connection, closing(connection.cursor()) as cursor:
-        yield connection, lambda sql: cursor.execute(sql)
+    connection = connect(url)
+    try:
+        with closing(connection.cursor()) as cursor:
+            yield connection, lambda sql: cursor.execute(sql)
+    finally:
+        # pg8000 cannot close a connection that is lost.
+        with suppress(pg8000.InterfaceError):
+            connection.close()
 
 
-DRIVERS = ["psycopg", "psycopg2", "adbc", "sqlalchemy-connection", "sqlalchemy-engine"]
+DRIVERS = ["psycopg", "psycopg2", "pg8000", "adbc", "sqlalchemy-connection", "sqlalchemy-session"]
+DRIVERS += ["sqlalchemy-engine", "url"]
 
 
 @pytest.fixture(params=DRIVERS)
@@ -75,7 +96,7 @@ def test_a_failure_opens_no_transaction(warehouse, client):
     assert open_transactions(warehouse) == 0
 
 
-@pytest.mark.parametrize("client", DRIVERS[:-1], indirect=True)
+@pytest.mark.parametrize("client", DRIVERS[:-2], indirect=True)
 def test_an_open_transaction_is_seen_and_survives_a_failure(warehouse, client):
     connection, execute = client
     name, _ = warehouse.load(ROWS)
@@ -96,7 +117,7 @@ def test_a_connection_lost_in_a_query_is_a_clear_error(warehouse, client):
     hanging_up = f"SELECT * FROM {name} WHERE pg_terminate_backend(pg_backend_pid())"
     query = precision(pcf.select(hanging_up, client[0]))
     with pytest.raises(
-        pcf.SourceError, match=r"could not evaluate the SELECT: .*connection"
+        pcf.SourceError, match=r"could not evaluate the SELECT: .*(connection|network)"
     ) as lost:
         query.collect()
     assert PASSWORD not in "".join(traceback.format_exception(lost.value))
@@ -157,7 +178,7 @@ def test_a_decimal_that_cannot_be_held_is_an_error(warehouse, values):
 
 
 def test_joins_are_hashed(warehouse):
-    query = pcf.binary(warehouse.store(ROWS), truth="y", score="p").metrics(by="g")
+    query = pcf.binary(warehouse.store(ROWS), truth="y", score="p").gains(by="g")
     with warehouse.connection.transaction():
         warehouse.connection.execute("SET LOCAL enable_nestloop = off")
         assert "Nested Loop" not in str(warehouse.execute(f"EXPLAIN {query.sql()}"))

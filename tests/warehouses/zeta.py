@@ -1,6 +1,7 @@
 """ZetaSQL, the reference engine of BigQuery's dialect, as a DB-API connection."""
 
 from datetime import UTC, date, datetime, timedelta
+from decimal import Decimal
 
 import polars as pl
 from zetasql.core import ZetaSqlLocalService
@@ -20,7 +21,7 @@ _TYPES = {
     pl.Datetime("us"): (types.TYPE_DATETIME, "DATETIME"),
     pl.Datetime("us", "UTC"): (types.TYPE_TIMESTAMP, "TIMESTAMP"),
 }
-_NAMES = dict(_TYPES.values())
+_NAMES = dict(_TYPES.values()) | {types.TYPE_BIGNUMERIC: "BIGNUMERIC"}
 _PLAIN = {bool: "bool_value", int: "int64_value", float: "double_value", str: "string_value"}
 # Where the fields of a DATETIME lie in its bits.
 _BITS = {"year": 26, "month": 22, "day": 17, "hour": 12, "minute": 6, "second": 0}
@@ -54,6 +55,10 @@ def _set_value(proto, value):
 def _value(proto):
     field = proto.WhichOneof("value")
     value = field and getattr(proto, field)
+    if field == "array_value":
+        return [*map(_value, value.element)]
+    if field == "bignumeric_value":
+        return Decimal(f"{int.from_bytes(value, 'little', signed=True)}e-38")
     if field == "date_value":
         return _EPOCH + timedelta(value)
     if field == "timestamp_value":
@@ -64,6 +69,14 @@ def _value(proto):
             fields[name], bits = divmod(bits, 1 << shift)
         return datetime(**fields, microsecond=value.nanos // 1000)
     return value
+
+
+def _field(column):
+    """As BigQuery's API describes a column."""
+    is_array = column.type.type_kind == types.TYPE_ARRAY
+    kind = (column.type.array_type.element_type if is_array else column.type).type_kind
+    mode = "REPEATED" if is_array else "NULLABLE"
+    return {"name": column.name, "type": _NAMES.get(kind), "mode": mode}
 
 
 class Connection:
@@ -101,6 +114,7 @@ class Connection:
             (column.name, _NAMES.get(column.type.type_kind), None, None, None, None, True)
             for column in response.prepared.columns
         ]
+        self.fields = [*map(_field, response.prepared.columns)]
         self._rows = [tuple(map(_value, row.cell)) for row in response.content.table_data.row]
 
     def fetchall(self):

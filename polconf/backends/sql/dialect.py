@@ -50,6 +50,9 @@ STANDARD: Mapping[str, str] = {
     # How a table's column is read, where its type is known.
     "read_text": "{0}",
     "read_instant": "{0}",
+    "read_naive": "{0}",
+    "read_int128": "{0}",
+    "current_schema": "current_schema",
     "values": "SELECT * FROM (VALUES {rows}) AS constants_table({names})",
     "row": "({cells})",
     # What declares a CTE that is used twice: to be computed for each use, or only once.

@@ -138,6 +138,11 @@ CLICKHOUSE = Dialect(
         "THEN toFloat64OrNull(toString({0})) END",
         "read_text": "toString({0})",
         "read_instant": "toDateTime64({0}, 6, 'UTC')",
+        "read_naive": "toDateTime64({0}, 6, 'UTC')",
+        # Arrow has no wider integer than 64 bits. Through text, too large a number is an error.
+        "read_int128": "toDecimal128(toString({0}), 0)",
+        "checksum": "SUM(cityHash64(toString(tuple({0}))))",
+        "current_schema": "currentDatabase()",
         "fold_text": "lowerUTF8(TRIM({0}))",
         # Unsigned integers share no type with signed ones. Subtracting makes a sum signed.
         "count_all": "toInt64(COUNT(*){over})",
@@ -182,6 +187,7 @@ BIGQUERY = Dialect(
         "THEN SAFE_CAST(CAST({0} AS STRING) AS FLOAT64) END",
         "read_text": "CAST({0} AS STRING)",
         "fold_text": "LOWER(TRIM({0}, ' '))",
+        "checksum": "SUM(MOD(FARM_FINGERPRINT(TO_JSON_STRING(STRUCT({0}))), 1000003))",
         # An outer join needs a plain equality, and a window cannot be partitioned by a float.
         "same": "TO_JSON_STRING({0}) = TO_JSON_STRING({1})",
         "partition_key": "TO_JSON_STRING({0})",
@@ -215,6 +221,8 @@ SNOWFLAKE = Dialect(
         "if_fractional_type": "CASE WHEN TYPEOF(TO_VARIANT({0})) IN ('DOUBLE', 'DECIMAL') "
         "THEN CAST(TO_VARIANT({0}) AS DOUBLE) END",
         "read_text": "CAST({0} AS VARCHAR)",
+        "checksum": "HASH_AGG({0})",
+        "current_schema": "CURRENT_SCHEMA()",
         "whole_list": "CASE WHEN ARRAY_SIZE(ARRAY_COMPACT({0})) = ARRAY_SIZE({0}) THEN {0} END",
         "list_size": "ARRAY_SIZE({0})",
         "list_union": "ARRAY_DISTINCT(ARRAY_CAT({0}, {1}))",
@@ -236,6 +244,12 @@ TRINO = Dialect(
         "if_fractional_type": "CASE WHEN regexp_like(typeof({0}), '^(double|real|decimal)') "
         "THEN TRY_CAST(CAST({0} AS VARCHAR) AS DOUBLE) END",
         "read_text": "CAST({0} AS VARCHAR)",
+        # Each value has a zone of its own, whose wall clock is all that the client is sent.
+        "read_instant": "at_timezone({0}, 'UTC')",
+        "checksum": "to_hex(checksum(ROW({0})))",
+        # A CASE of a thousand branches is too much code for one Java method.
+        "long_bucket": "CASE WHEN NOT is_nan({0}) THEN width_bucket({0}, ARRAY[{finite}]) "
+        "+ {lowest} + CASE WHEN {0:p} = infinity() THEN {highest} ELSE 0 END END",
         "fold_text": "LOWER(TRIM(BOTH ' ' FROM {0}))",
         "whole_list": "CASE WHEN none_match({0}, e -> e IS NULL) THEN {0} END",
         "list_size": "cardinality({0})",

@@ -147,9 +147,7 @@ class Writer:
             case "bucket" if (
                 len(term.value) > _LONG_SEARCH and "long_bucket" in self.dialect.templates
             ):
-                strides = [2**power for power in reversed(range(len(term.value).bit_length()))]
-                edges = ", ".join(map(self.literal, term.value))
-                return self._fill("long_bucket", args[0], strides=str(strides), edges=edges)
+                return self._long_bucket(args[0], term.value)
             case "bucket":
                 return self(_binary_search(args[0], term.value))
             case "over":
@@ -157,6 +155,17 @@ class Writer:
             case "sum" | "plain_sum" | "count" | "min" | "max":
                 return self._function(term, "")
         return self._fill(op, *args)
+
+    def _long_bucket(self, value: Term, edges: Sequence[float]) -> str:
+        return self._fill(
+            "long_bucket",
+            value,
+            strides=str([2**power for power in reversed(range(len(edges).bit_length()))]),
+            edges=", ".join(map(self.literal, edges)),
+            finite=", ".join(map(self.literal, filter(math.isfinite, edges))),
+            lowest=str(edges.count(-math.inf)),
+            highest=str(edges.count(math.inf)),
+        )
 
     def _write_in(self, word: str, value: Term, *listed: Term) -> str:
         return f"{self(value, _SUM)} {word} ({', '.join(map(self, listed))})"

@@ -8,31 +8,27 @@ from __future__ import annotations
 import re
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
-from decimal import Decimal
+from datetime import UTC, datetime
+from decimal import MAX_PREC, Context, Decimal
 from operator import attrgetter
 from typing import Any
 
 import polars as pl
 
-from polconf.backends.sql.dialects import DIALECTS, Dialect, dialect_named
-from polconf.errors import UsageError, listing
+from polconf.backends.sql.dialects import Dialect
+from polconf.errors import UsageError
 from polconf.sources.databases.sql_types import SNOWFLAKE_TYPES, UNSTATED_SCALE, polars_type
 
-# Words in the name of a driver's module or vendor, beside the dialect's own name.
-_DRIVERS = {
-    "psycopg": "postgres",
-    "pg8000": "postgres",
-    "chdb": "clickhouse",
-    "databricks": "spark",
-}
 _CREDENTIAL = re.compile(r"(?<=://)[^/\s]*(?=@)|(?<=password=)\S+|(?<=token=)\S+", re.IGNORECASE)
+_SECRET_OPTION = re.compile("pass|pwd|token|secret|key|credentials", re.IGNORECASE)
 _DESCRIBE = {
     "clickhouse": "DESCRIBE ({0})",
     "spark": "DESCRIBE QUERY {0}",
     "duckdb": "DESCRIBE {0}",
 }
+_EXACT = Context(prec=MAX_PREC)
 _IDLE = (0, "idle")
 # Two threads on one connection would end each other's transactions.
 _LOCKS = [threading.RLock() for _ in range(61)]
@@ -41,6 +37,11 @@ _LOCKS = [threading.RLock() for _ in range(61)]
 class Database(ABC):
     def __init__(self, handle: Any, dialect: Dialect) -> None:
         self.handle, self.dialect = handle, dialect
+
+    @contextmanager
+    def _connection(self) -> Iterator[Any]:
+        with _turn(self.handle):
+            yield self.handle
 
     @abstractmethod
     def fetch(self, sql: str) -> pl.DataFrame:
@@ -54,21 +55,48 @@ class Database(ABC):
         }
 
     def redact(self, message: str) -> str:
-        for holder in ("url", "engine.url", "info"):
+        for holder in ("url", "engine.url", "bind.engine.url", "info"):
             with suppress(Exception):
-                if password := attrgetter(f"{holder}.password")(self.handle):
-                    message = message.replace(password, "***")
-        return _CREDENTIAL.sub("***", message)
+                message = masked(message, attrgetter(holder)(self.handle))
+        return masked(message, None)
+
+
+def masked(message: str, settings: Any) -> str:
+    """The message without the secrets of a URL, or of a connection's settings."""
+    options = getattr(settings, "query", {})
+    secrets = [value for name, value in options.items() if _SECRET_OPTION.search(name)]
+    for secret in filter(None, [getattr(settings, "password", None), *secrets]):
+        message = message.replace(str(secret), "***")
+    return _CREDENTIAL.sub("***", message)
+
+
+def refuse_redshift(name: str) -> None:
+    if "redshift" in name.lower():
+        raise UsageError(
+            "This is Redshift, whose SQL is not PostgreSQL's, and polconf has no dialect for it. "
+            "UNLOAD the columns to Parquet files and give those."
+        )
 
 
 class DuckDB(Database):
     def fetch(self, sql: str) -> pl.DataFrame:
-        with _turn(self.handle):
-            return pl.DataFrame(self.handle.sql(sql).to_arrow_table())
+        with self._connection() as connection:
+            return pl.DataFrame(connection.sql(sql).to_arrow_table())
 
     def describe(self, table: str) -> dict[str, pl.DataType]:
-        with _turn(self.handle):
-            return relation_schema(self.handle.sql(f"FROM {table} AS t"))
+        with self._connection() as connection:
+            return relation_schema(connection.sql(f"FROM {table} AS t"))
+
+
+class DuckDBFile(DuckDB):
+    """Opened for each statement, and only to read, so that it is locked no longer than that."""
+
+    @contextmanager
+    def _connection(self) -> Iterator[Any]:
+        import duckdb
+
+        with duckdb.connect(self.handle, read_only=True) as connection:
+            yield connection.execute("SET enable_progress_bar = false")
 
 
 def relation_schema(relation: Any) -> dict[str, pl.DataType]:
@@ -90,57 +118,81 @@ class Chdb(Database):
         return pl.DataFrame(self.handle.query(sql, "ArrowTable"))
 
 
+class ClickHouseConnect(Database):
+    def fetch(self, sql: str) -> pl.DataFrame:
+        # Its other methods add the client's `query_limit`, which would cut the result unseen.
+        with self._connection() as client:
+            return pl.DataFrame(client.query_arrow(sql, use_strings=True))
+
+
+class BigQuery(Database):
+    def fetch(self, sql: str) -> pl.DataFrame:
+        rows = self.handle.query_and_wait(sql)
+        return _frame([field.name for field in rows.schema], [row.values() for row in rows])
+
+    def describe(self, table: str) -> dict[str, pl.DataType]:
+        def dtype(field: Any) -> pl.DataType:
+            element = polars_type("bigquery", field.field_type, field.scale)
+            return pl.List(element) if field.mode == "REPEATED" else element
+
+        fields = self.handle.query_and_wait(f"SELECT * FROM {table} AS t LIMIT 0").schema
+        return {field.name: dtype(field) for field in fields}
+
+
 class DBAPI(Database):
     """ADBC connections are DB-API connections too."""
 
     @contextmanager
-    def _connection(self) -> Iterator[Any]:
-        with _turn(self.handle):
-            yield self.handle
-
-    @contextmanager
-    def _result(self, sql: str) -> Iterator[Any]:
+    def _result(self, sql: str, *, may_fail: bool = True) -> Iterator[Any]:
         with (
             self._connection() as connection,
-            self._transaction_kept(connection),
+            self._transaction_kept(connection, may_fail),
             closing(connection.cursor()) as cursor,
         ):
             cursor.execute(sql)
             yield cursor
 
     @contextmanager
-    def _transaction_kept(self, connection: Any) -> Iterator[None]:
-        """On PostgreSQL a SELECT opens a transaction, and one that fails spoils an open one."""
-        if self.dialect.name != "postgres":
+    def _transaction_kept(self, connection: Any, may_fail: bool) -> Iterator[None]:
+        """A SELECT may open a transaction, and on PostgreSQL one that fails spoils an open one."""
+        if self.dialect.name != "postgres" and not hasattr(connection, "start_transaction"):
             yield
             return
         idle = _is_idle(connection)
-        if not idle:
+        saves = not idle and may_fail and self.dialect.name == "postgres"
+        if saves:
             _execute(connection, "SAVEPOINT polconf")
         try:
             yield
         finally:
             # If the connection is lost, the query's own error says so.
             with suppress(Exception):
-                if not idle:
+                if saves:
                     _execute(connection, "ROLLBACK TO polconf")
                     _execute(connection, "RELEASE polconf")
-                elif not _is_idle(connection):
+                elif idle and not _is_idle(connection):
                     connection.rollback()
 
     def fetch(self, sql: str) -> pl.DataFrame:
+        if self.dialect.name == "clickhouse":
+            with self._connection() as connection:
+                if hasattr(getattr(connection, "client", None), "query_arrow"):
+                    return pl.DataFrame(connection.client.query_arrow(sql, use_strings=True))
         with self._result(sql) as cursor:
             if hasattr(cursor, "adbc_statement"):
                 return _from_adbc(cursor.fetch_arrow_table())
+            if hasattr(cursor, "fetchall_arrow"):  # Databricks
+                return pl.DataFrame(cursor.fetchall_arrow())
             rows = cursor.fetchall()
-            names = [column[0] for column in cursor.description]
-        cells = (row.values() if isinstance(row, Mapping) else row for row in rows)
-        columns = list(zip(*cells, strict=True)) or [()] * len(names)
-        return pl.DataFrame(list(map(_series, names, columns)))
+            return _frame([column[0] for column in cursor.description], rows)
 
     def describe(self, table: str) -> dict[str, pl.DataType]:
         if self.dialect.name in _DESCRIBE:
             return super().describe(table)
+        if self.dialect.name == "postgres":
+            # Redshift has no savepoints.
+            with self._result("SELECT version()", may_fail=False) as cursor:
+                refuse_redshift(str(cursor.fetchall()))
         no_rows = f"SELECT * FROM {table} AS t LIMIT 0"
         with self._result(no_rows) as cursor:
             cursor.fetchall()
@@ -167,17 +219,22 @@ class SQLAlchemy(DBAPI):
 
     @contextmanager
     def _connection(self) -> Iterator[Any]:
-        if hasattr(self.handle, "raw_connection"):
-            with closing(self.handle.raw_connection()) as pooled:
+        held = self.handle
+        if hasattr(held, "get_bind"):
+            # A session is asked for its connection only if that starts no transaction.
+            session = held() if callable(held) else held
+            held = session.connection() if session.in_transaction() else session.get_bind()
+        if hasattr(held, "raw_connection"):
+            with closing(held.raw_connection()) as pooled:
                 try:
                     yield pooled.dbapi_connection
                 except Exception as error:
-                    if self.handle.dialect.is_disconnect(error, pooled.dbapi_connection, None):
+                    if held.dialect.is_disconnect(error, pooled.dbapi_connection, None):
                         pooled.invalidate()
                     raise
         else:
-            with _turn(self.handle):
-                yield self.handle.connection.dbapi_connection
+            with _turn(held):
+                yield held.connection.dbapi_connection
 
 
 def _turn(connection: Any) -> threading.RLock:
@@ -191,6 +248,10 @@ def _execute(connection: Any, sql: str) -> None:
 
 def _is_idle(connection: Any) -> bool:
     """Whether no transaction is open. One may be, where the driver does not say."""
+    if hasattr(connection, "start_transaction"):  # Trino
+        return connection.transaction is None
+    if hasattr(connection, "_in_transaction"):  # pg8000
+        return not connection._in_transaction
     if hasattr(connection, "adbc_connection"):
         return connection.adbc_connection.get_option("adbc.postgresql.transaction_status") in _IDLE
     if hasattr(connection, "info") and hasattr(connection.info, "transaction_status"):
@@ -198,17 +259,27 @@ def _is_idle(connection: Any) -> bool:
     return getattr(connection, "autocommit", False) is True
 
 
+def _frame(names: Sequence[str], rows: Iterable[Any]) -> pl.DataFrame:
+    cells = (row.values() if isinstance(row, Mapping) else row for row in rows)
+    columns = list(zip(*cells, strict=True)) or [()] * len(names)
+    return pl.DataFrame(list(map(_series, names, columns)))
+
+
 def _series(name: str, cells: Sequence[Any]) -> pl.Series:
-    if not isinstance(next((cell for cell in cells if cell is not None), None), Decimal):
+    first = next((cell for cell in cells if cell is not None), None)
+    if isinstance(first, datetime) and first.tzinfo:
+        # Each may have a zone of its own.
+        cells = [cell and cell.astimezone(UTC) for cell in cells]
+    if not isinstance(first, Decimal):
         return pl.Series(name, cells, strict=False)
     import pyarrow as pa
 
     # Polars would make a null of a decimal that does not fit, and panic at a NaN.
-    exact = pa.array(cells)
-    return pl.Series(name, exact.cast(pa.decimal128(38, exact.type.scale)))
+    exact = pa.array([cell if cell is None else cell.normalize(_EXACT) for cell in cells])
+    return pl.Series(name, exact.cast(pa.decimal128(38, max(exact.type.scale, 0))))
 
 
-def _adbc_vendor(connection: Any) -> str:
+def adbc_vendor(connection: Any) -> str:
     try:
         # Only PostgreSQL's driver has this option, and asking it for its name opens a transaction.
         _is_idle(connection)
@@ -235,34 +306,3 @@ def _arrow_schema(names: Sequence[str], types: Sequence[Any]) -> dict[str, pl.Da
     import pyarrow as pa
 
     return dict(pl.DataFrame(pa.schema(zip(names, types, strict=True)).empty_table()).schema)
-
-
-def database_of(connection: Any, dialect: str | None) -> Database:
-    modules = " ".join(kind.__module__ for kind in type(connection).__mro__)
-    driver: type[Database]
-    if "sqlalchemy.engine" in modules:
-        driver, modules = SQLAlchemy, connection.dialect.name
-    elif "pyspark" in modules and hasattr(connection, "sql"):
-        driver = Spark
-    elif "chdb" in modules and hasattr(connection, "query"):
-        driver = Chdb
-    elif "duckdb" in modules and hasattr(connection, "sql"):
-        driver = DuckDB
-    elif hasattr(connection, "cursor"):
-        driver = DBAPI
-        if dialect is None and hasattr(connection, "adbc_get_info"):
-            modules = _adbc_vendor(connection)
-    else:
-        # Never its value: a URL holds a password.
-        raise UsageError(
-            f"A {type(connection).__name__} is not a connection. Give a DB-API or ADBC "
-            "connection, a SQLAlchemy engine or a SparkSession."
-        )
-    words = {name: name for name in DIALECTS} | _DRIVERS
-    dialect = dialect or next((name for word, name in words.items() if word in modules), None)
-    if dialect is None:
-        raise UsageError(
-            f"This {type(connection).__name__} does not say which SQL it takes. "
-            f"Give dialect=, one of {listing(list(DIALECTS))}."
-        )
-    return driver(connection, dialect_named(dialect))

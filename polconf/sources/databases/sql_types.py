@@ -9,6 +9,9 @@ import polars as pl
 UNSTATED_SCALE = 18
 """Decimal places for a decimal that does not say how many it has."""
 
+_WRAPPED = re.compile(
+    r"(?:nullable\(|lowcardinality\(|simpleaggregatefunction\(\w+(?:\([^)]*\))?,)(.*)\)"
+)
 _INSTANT, _NAIVE = pl.Datetime("us", "UTC"), pl.Datetime("us")
 _SHARED: dict[str, pl.DataType] = {
     name: dtype
@@ -18,14 +21,16 @@ _SHARED: dict[str, pl.DataType] = {
         ("smallint, int16", pl.Int16()),
         ("integer, int, int32", pl.Int32()),
         ("bigint, int64", pl.Int64()),
-        ("uint8", pl.UInt8()),
-        ("uint16", pl.UInt16()),
-        ("uint32", pl.UInt32()),
-        ("uint64", pl.UInt64()),
-        ("real, float, float32", pl.Float32()),
+        ("uint8, utinyint", pl.UInt8()),
+        ("uint16, usmallint", pl.UInt16()),
+        ("uint32, uinteger", pl.UInt32()),
+        ("uint64, ubigint", pl.UInt64()),
+        ("int128, uint128, int256, uint256, hugeint, uhugeint", pl.Int128()),
+        ("real, float, float32, bfloat16", pl.Float32()),
         ("double, double precision, float64", pl.Float64()),
         ("date, date32", pl.Date()),
         ("timestamp, timestamp without time zone, timestamp_ntz", _NAIVE),
+        ("timestamp_s, timestamp_ms, timestamp_ns", _NAIVE),
         ("timestamp with time zone, timestamp_ltz, timestamp_tz, datetime, datetime64", _INSTANT),
         ("time, time without time zone", pl.Time()),
         ("void, nothing, unknown", pl.Null()),
@@ -63,9 +68,9 @@ SNOWFLAKE_TYPES = {
 def polars_type(dialect: str, name: str, scale: int | None = None) -> pl.DataType:
     """Any other type, such as an enum or a UUID, is read as text."""
     name = name.strip().lower()
-    if wrapper := re.fullmatch(r"(?:nullable|lowcardinality)\((.*)\)", name):
+    if wrapper := _WRAPPED.fullmatch(name):
         return polars_type(dialect, wrapper[1])
-    if array := re.fullmatch(r"array[(<](.*)[)>]|(.*)\[\]", name):
+    if array := re.fullmatch(r"array[(<](.*)[)>]|(.*)\[\d*\]", name):
         return pl.List(polars_type(dialect, array[1] or array[2]))
     plain = re.sub(r"[(<].*[)>]", "", name)
     if plain not in ("decimal", "numeric", "bignumeric"):

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import re
-import sys
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -15,15 +14,18 @@ import polars as pl
 from polconf.backends.sql.dialects import DUCKDB, SPARK, Dialect, dialect_named
 from polconf.dtypes import TEXT
 from polconf.errors import (
+    COMMAND_LINE,
     PolconfError,
     SourceError,
     UsageError,
     first_line,
+    listing,
     pass_on_interrupt,
     unknown,
 )
 from polconf.sources.base import Source
-from polconf.sources.databases.drivers import Database, Spark, database_of, relation_schema
+from polconf.sources.databases.connections import database_of
+from polconf.sources.databases.drivers import Database, DuckDBFile, Spark, relation_schema
 from polconf.sources.databases.sql_types import polars_type
 
 T = TypeVar("T")
@@ -59,26 +61,48 @@ class Stored(Source):
 
     def resolve(self, name: str, role: str | None = None) -> str:
         """The column of that spelling, or else the one that the name would mean without quotes."""
+        return super().resolve(self._spelling(name), role)
+
+    def has(self, name: str) -> bool:
+        return super().has(self._spelling(name))
+
+    def _spelling(self, name: str) -> str:
         if isinstance(name, str) and self.dialect and self.columns and name not in self.columns:
-            name = _meant(name, self.columns, self.dialect)
-        return super().resolve(name, role)
+            return _meant(name, self.columns, self.dialect)
+        return name
+
+    @property
+    def is_base_table(self) -> bool:
+        """Whether it is known to be stored rows, not a query that may give others each time."""
+        return False
+
+    def checksum(self, names: Sequence[str]) -> tuple[Any, ...]:
+        """Differs if these columns hold other rows, in whatever order."""
+        assert self.dialect is not None
+        sums = f"COUNT(*) AS n, {self.dialect.template('checksum')} AS checksum"
+        return self._select(names, lambda reads: sums.format(", ".join(reads))).row(0)
+
+    def _select(self, names: Sequence[str], items: Callable[[list[str]], str]) -> pl.DataFrame:
+        def write(stand_ins: Mapping[Source, str]) -> str:
+            dialect = self.dialect
+            assert dialect is not None
+            reads = [self.column_sql(dialect, name, "t") for name in names]
+            table = self.table_sql(dialect, names, stand_ins.get(self, ""))
+            return f"SELECT {items(reads)} FROM {table} AS t"
+
+        return self.attempt("read", lambda: self.run(write, ()))
 
     def frame(self, names: Sequence[str]) -> pl.LazyFrame:
         self.require_connection()
         assert self._schema is not None
         schema = {name: self._schema[name] for name in names}
 
-        def write(stand_ins: Mapping[Source, str]) -> str:
-            dialect = self.dialect
-            assert dialect is not None
-            reads = (f"{self.column_sql(dialect, n, 't')} AS c{i}" for i, n in enumerate(names))
-            table = self.table_sql(dialect, names, stand_ins.get(self, ""))
-            return f"SELECT {', '.join(reads)} FROM {table} AS t"
+        def items(reads: list[str]) -> str:
+            return ", ".join(f"{read} AS c{index}" for index, read in enumerate(reads))
 
         def pull() -> pl.DataFrame:
-            rows = self.attempt("read", lambda: self.run(write, ()))
-            typed = zip(rows, schema.items(), strict=True)
-            return pl.DataFrame([column.cast(dtype).alias(name) for column, (name, dtype) in typed])
+            fetched = zip(self._select(names, items), schema.items(), strict=True)
+            return pl.DataFrame([_typed(column, to).alias(name) for column, (name, to) in fetched])
 
         return pl.defer(pull, schema=schema)
 
@@ -101,6 +125,13 @@ class Stored(Source):
             reason = re.split(r"[.:]? [Ii]n scope |: [Ww]hile ", self.redact(first_line(error)))[0]
         assert self.dialect is not None
         raise SourceError(f"{self.dialect.title} could not {verb} {self.description}: {reason}")
+
+
+def _typed(column: pl.Series, dtype: pl.DataType) -> pl.Series:
+    if dtype.is_nested() and column.dtype == pl.String:
+        # Snowflake sends JSON, with an element to a line and a word of its own for null.
+        return column.str.replace_all(r"(?m)^\s*undefined\b", "null").str.json_decode(dtype)
+    return column.cast(dtype)
 
 
 def _meant(name: str, columns: Sequence[str], dialect: Dialect) -> str:
@@ -158,20 +189,17 @@ class SparkFrame(_OnConnection):
             self.database.catalog.dropTempView(name)
 
 
-def is_spark_frame(value: object) -> bool:
-    return "pyspark.sql" in sys.modules and isinstance(value, sys.modules["pyspark.sql"].DataFrame)
-
-
 class _Named(_OnConnection):
     """What SQL can name. Without a connection it serves `sql()` only."""
 
     def __init__(self, connection: Any, schema: Mapping[str, Any] | None, dialect: str | None):
-        self.database = connection
         self.dialect = None if dialect is None else dialect_named(dialect)
         self._declared = None if schema is None else pl.Schema(schema)
         if connection is not None:
             self._connection = database_of(connection, dialect)
-            self.dialect = self._connection.dialect
+            self.database, self.dialect = self._connection.handle, self._connection.dialect
+            if isinstance(self._connection, DuckDBFile):
+                self.files = [str(self.database)]
 
     @cached_property
     def _schema(self) -> Schema | None:  # type: ignore[override]
@@ -193,7 +221,9 @@ class _Named(_OnConnection):
         dtype = self.dtype(name)
         if dtype in TEXT:
             return dialect.template("read_text").format(sql)
-        return dialect.template("read_instant").format(sql) if dtype == pl.Datetime else sql
+        if isinstance(dtype, pl.Datetime):
+            return dialect.template("read_instant" if dtype.time_zone else "read_naive").format(sql)
+        return dialect.template("read_int128").format(sql) if dtype == pl.Int128 else sql
 
     def redact(self, message: str) -> str:
         return message if self.database is None else self._connection.redact(message)
@@ -214,12 +244,33 @@ class Table(_Named):
         self.description = f"table {name!r}"
         super().__init__(connection, schema, dialect)
 
-    def table_sql(self, dialect: Dialect, names: Sequence[str], registered_as: str) -> str:
+    def _path(self, dialect: Dialect) -> list[str]:
         def meant(part: str) -> str:
             quote = part[0]
             return part[1:-1].replace(quote * 2, quote) if quote in '"`' else dialect.folded(part)
 
-        return ".".join(dialect.quoted(meant(part)) for part in self._parts)
+        return [*map(meant, self._parts)]
+
+    def table_sql(self, dialect: Dialect, names: Sequence[str], registered_as: str) -> str:
+        return ".".join(map(dialect.quoted, self._path(dialect)))
+
+    @cached_property
+    def is_base_table(self) -> bool:
+        dialect = self._connection.dialect
+        path = self._path(dialect)
+        if dialect.name == "bigquery":
+            path = ".".join(path).split(".")
+        *folders, name = (part.lower() for part in path) if dialect.name == "trino" else path
+        tests = ["table_type = 'BASE TABLE'", f"table_name = {dialect.text(name)}"]
+        if dialect.name != "bigquery":  # There each dataset has its own list.
+            schema = dialect.text(folders.pop()) if folders else dialect.template("current_schema")
+            tests.append(f"table_schema = {schema}")
+        tables = ".".join([*map(dialect.quoted, folders), "INFORMATION_SCHEMA.TABLES"])
+        # A user who may not read the list still gets an answer, after a check of the rows.
+        with suppress(SourceError):
+            sql = f"SELECT 1 AS found FROM {tables} WHERE {' AND '.join(tests)}"
+            return not self.attempt("list", lambda: self._connection.fetch(sql)).is_empty()
+        return False
 
 
 class Selected(_Named):
@@ -244,3 +295,26 @@ class Selected(_Named):
         for text in _QUOTED_TEXT.findall(self._sql):
             message = message.replace(text, "***")
         return super().redact(message)
+
+
+def of_ibis(table: Any) -> Selected:
+    """An Ibis table, as the SELECT that it stands for on its backend's connection."""
+    backend = table.get_backend()
+    database_of(backend, None)
+    # It makes the in-memory tables and functions that the SELECT names.
+    backend._run_pre_execute_hooks(table)
+    return Selected(backend.compile(table), backend, None, None)
+
+
+def of_duckdb_file(path: str) -> Table:
+    """The file's only table or view."""
+    sql = "SELECT table_schema, table_name FROM information_schema.tables ORDER BY ALL"
+    listed = Selected(sql, path, None, None)
+    listed.description = repr(path)
+    tables = listed.attempt("read", lambda: listed.run(lambda _: sql, ())).rows()
+    if len(tables) != 1:
+        names = [f"{schema}.{name}".removeprefix("main.") for schema, name in tables]
+        how = "--table NAME" if COMMAND_LINE.get() else f"pcf.table(NAME, {path!r})"
+        found = f"the tables {listing(names)}. Choose one with {how}" if names else "no table"
+        raise UsageError(f"The DuckDB file {path!r} holds {found}.")
+    return Table(".".join(map(DUCKDB.quoted, tables[0])), path, None, None)
