@@ -5,8 +5,10 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from polconf import testing
+    from polconf.analyses.gates.verdict import Verdict
     from polconf.api.binary import Binary, binary
-    from polconf.api.builders import bins, rate, select, table
+    from polconf.api.builders import bins, rate, select, table, window
+    from polconf.api.evaluation import Evaluation
     from polconf.api.expressions import (
         accuracy,
         average_precision,
@@ -20,6 +22,7 @@ if TYPE_CHECKING:
         f1,
         fall_out,
         false_omission_rate,
+        favourable_rate,
         fbeta,
         fdr,
         fn,
@@ -57,11 +60,9 @@ if TYPE_CHECKING:
         tp,
         tpr,
     )
-    from polconf.api.monitoring import window
     from polconf.api.multiclass import Multiclass, multiclass
     from polconf.api.multilabel import Multilabel, multilabel
     from polconf.errors import DataError, PolconfError, SourceError, UsageError
-    from polconf.quality.gates.verdict import Verdict
     from polconf.queries.query import Query
 
 __version__ = "0.1.0"
@@ -69,6 +70,7 @@ __version__ = "0.1.0"
 __all__ = [
     "Binary",
     "DataError",
+    "Evaluation",
     "Multiclass",
     "Multilabel",
     "PolconfError",
@@ -90,6 +92,7 @@ __all__ = [
     "f1",
     "fall_out",
     "false_omission_rate",
+    "favourable_rate",
     "fbeta",
     "fdr",
     "fn",
@@ -140,12 +143,12 @@ _HOMES = {
     name: home
     for home, names in {
         "api.binary": ("Binary", "binary"),
-        "api.builders": ("bins", "rate", "select", "table"),
-        "api.monitoring": ("window",),
+        "api.builders": ("bins", "rate", "select", "table", "window"),
+        "api.evaluation": ("Evaluation",),
         "api.multiclass": ("Multiclass", "multiclass"),
         "api.multilabel": ("Multilabel", "multilabel"),
         "errors": ("DataError", "PolconfError", "SourceError", "UsageError"),
-        "quality.gates.verdict": ("Verdict",),
+        "analyses.gates.verdict": ("Verdict",),
         "queries.query": ("Query",),
     }.items()
     for name in names

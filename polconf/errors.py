@@ -91,9 +91,15 @@ class Limit:
     """What is counted, such as "segments in an audit"."""
     cure: str
 
-    def message(self, found: int | str | None = None) -> str:
-        amount = f"{found:,}" if isinstance(found, int) else found or "more"
-        return f"The limit is {self.most:,} {self.what}, and there are {amount}. {self.cure}"
+    def message(self, found: int | str | None = None, where: str = "") -> str:
+        if found is None:
+            return (
+                f"There are over {self.most:,} {self.what}{where}, which is the limit. {self.cure}"
+            )
+        amount = f"{found:,}" if isinstance(found, int) else found
+        return (
+            f"There are {amount} {self.what}{where}, past the limit of {self.most:,}. {self.cure}"
+        )
 
     def require(self, found: int) -> None:
         if found > self.most:
@@ -128,3 +134,8 @@ def no_room(reason: str | None) -> SourceError:
         f"The rows to be sorted cannot be written to the temporary folder {folder!r} ({reason}). "
         f"Make room there, set TMPDIR to another folder, or give a larger {option('memory_limit')}."
     )
+
+
+def task_name(name: str) -> str:
+    """How a message names a kind of task: `pcf.multiclass()`, or `--multiclass`."""
+    return f"--{name}" if name in COMMAND_LINE.get() else f"pcf.{name}()"

@@ -1,23 +1,25 @@
-"""Evaluation of a classifier with two classes."""
+"""Evaluation of a classifier with two classes. `ev` in the examples is as in `Evaluation`."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from functools import partial
-from typing import Any, Literal, Unpack
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any, Literal
 
-from polconf.api.inference import Inference
-from polconf.api.opening import Options, open_with_engine
-from polconf.plans import confusion, curves, score_bins
-from polconf.plans import thresholds as threshold_plans
-from polconf.plans.choice import Names
-from polconf.plans.confusion import Normalize
-from polconf.plans.inference.confidence import Resampling
-from polconf.plans.segments import By
-from polconf.plans.tasks.binary import BinaryTask
-from polconf.queries.query import Curve, Query
+from polconf.api.keywords import checks_keywords
+from polconf.api.options import open_task
+from polconf.api.single_label import SingleLabel
+from polconf.metrics.selection import Names
+from polconf.queries.query import Query
+from polconf.sources.base import NullValues
+from polconf.tasks.binary import BinaryTask, Outcome, ScoreIs
+from polconf.tasks.segments import By
+from polconf.tasks.task import MissingPred
+
+if TYPE_CHECKING:
+    from polconf.analyses.confusion import Cells, Normalize
 
 
+@checks_keywords
 def binary(
     source: Any,
     *,
@@ -26,95 +28,92 @@ def binary(
     score: str | None = None,
     threshold: float | None = None,
     positive: object = None,
-    higher_is: Literal["positive", "negative"] = "positive",
+    higher_is: Outcome = "positive",
+    score_is: ScoreIs | None = None,
+    favourable: Outcome | None = None,
+    missing_pred: MissingPred | None = None,
     weight: str | None = None,
     count: str | None = None,
-    **options: Unpack[Options],
+    truth_from: Any = None,
+    id: str | Iterable[str] | None = None,
+    engine: str | None = None,
+    memory_limit: str | int | None = None,
+    storage_options: Mapping[str, Any] | None = None,
+    version: int | None = None,
+    null_values: NullValues | Mapping[str, NullValues] | None = None,
+    encoding: str | None = None,
+    separator: str | None = None,
+    skip_rows: int | None = None,
+    header: bool | None = None,
+    decimal: str | None = None,
+    date_format: str | None = None,
+    sheet: str | None = None,
 ) -> Binary:
     """Describes a table of binary predictions. No row is read yet.
 
     Args:
-        source: A path, glob, folder, URL or list of them; a Polars, pandas or Arrow frame or
-            dataset; a dict of arrays; a DuckDB relation; or `pcf.table(...)`.
-        truth: The column of true labels. Only `drift` and `audit` work without it.
+        source: A path, glob, folder, URL or list of them; a Polars, pandas, Arrow or Spark frame;
+            a dict of arrays; a DuckDB relation; or `pcf.table(...)`.
+        truth: The column of true labels. Selection rates, drift and audits work without it.
         pred: The column of predicted labels. Rates use it where it is given.
         score: The column of scores. Without `pred`, `score >= threshold` predicts positive.
-        threshold: Defaults to 0.5, and only for scores in [0, 1].
+        threshold: On the scale of the scores. Defaults to 0.5 for probabilities and 0 for logits.
         positive: The positive label. Defaults to true or 1 for booleans, {0, 1} and {-1, 1}.
         higher_is: "negative" for scorecard points, where `score <= threshold` is positive.
+        score_is: "probability", "logit", "confidence" (the probability of the predicted label) or
+            "raw" (only their order means anything). Unsaid, scores in [0, 1] are probabilities.
+        favourable: The outcome that is good for the person, "positive" or "negative". It gives the
+            metric `favourable_rate`, of which the four-fifths rule speaks.
+        missing_pred: "wrong" counts a labelled row with no prediction as a mistake in every rate.
+            Otherwise ("drop") it is left out.
         weight: A column of sampling weights.
         count: A column that says how many rows each row stands for.
-        options: `engine`, `memory_limit` and how to read the source: see `Options`.
+        truth_from: A second source, which holds the column `truth`.
+        id: The column, or the columns, that `truth_from` shares with the predictions.
+        engine: "polars" or "duckdb". Defaults to the database that holds the rows, else Polars.
+        memory_limit: A size such as "1GB", past which sorts spill to a private temporary folder.
+        storage_options: For URLs: Polars' `storage_options`, on either engine.
+        version: An earlier version of a Delta table, or the id of an Iceberg snapshot.
+        null_values: The words or numbers that mean missing, in all columns or by column.
+        encoding: Of a text file, such as "cp1251".
+        separator: The character between the fields of a text file.
+        skip_rows: Lines to pass over at the top of a text file or sheet.
+        header: False where the first row is data. The columns are then column_1 and so on.
+        decimal: The decimal mark of a text file, "." or ",".
+        date_format: Of a text file, such as "%d/%m/%Y".
+        sheet: The sheet of a workbook. Defaults to the first.
+
+    >>> table = {"y": [1, 0, 1], "p": [0.9, 0.7, 0.2]}
+    >>> pcf.binary(table, truth="y", score="p").metrics("recall").collect().row(0)
+    (3, 0, 0.5)
     """
-    opened, engine = open_with_engine(source, options)
-    task = BinaryTask(
-        opened,
-        truth=truth,
-        pred=pred,
-        score=score,
-        threshold=threshold,
-        positive=positive,
-        higher_is=higher_is,
-        weight=weight,
-        count=count,
-    )
-    return Binary(task, engine)
+    return Binary(*open_task(BinaryTask, locals()))
 
 
-class Binary(Inference[BinaryTask]):
-    """Made by `pcf.binary`. Each method returns a lazy query; `by` names the segment columns."""
+class Binary(SingleLabel[BinaryTask]):
+    """Made by `pcf.binary`."""
 
-    def metrics(
-        self,
-        names: Names = None,
-        *,
-        by: By = None,
-        totals: bool = False,
-        ci: float | None = None,
-        ci_for: Names = None,
-        **resampling: Unpack[Resampling],
-    ) -> Query:
-        """A row for each segment: `n`, `n_missing` and the metrics of the positive class.
+    def _cells(self, by: By) -> Cells:
+        from polconf.analyses.confusion import Cells
 
-        `totals` adds a row for the whole table and one for each value of each segment column,
-        told apart by the column `scope`.
-        `ci=0.95` adds `<metric>_low` and `<metric>_high`, for all metrics or those in `ci_for`.
-        """
-        subject, segments = self._subject(), self._segments(by, totals=totals)
-        return self._measure(subject, names, segments, ci, ci_for, resampling)
+        return Cells.of_two_classes(self.task, self.predictions.segments(by))
 
-    def per_class(
-        self,
-        names: Names = None,
-        *,
-        by: By = None,
-        zero_division: float | None = None,
-        ci: float | None = None,
-        ci_for: Names = None,
-        **resampling: Unpack[Resampling],
-    ) -> Query:
-        """A row for each segment and class, negative first, with that class as the positive."""
-        subject = self._subject(zero_division=zero_division, per_class=True)
-        return self._measure(subject, names, self._segments(by), ci, ci_for, resampling)
-
-    def confusion(self, *, by: By = None, normalize: Normalize = None) -> Query:
-        """A row for each non-empty cell. Missing rows are cells with a null label."""
-        return self._query(
-            "confusion", confusion.confusion(self.task, self._segments(by), normalize)
-        )
-
+    @checks_keywords
     def matrix(self, *, by: By = None, normalize: Normalize = None) -> Query:
-        """`[[tn, fp], [fn, tp]]` for each segment, in `pred_negative` and `pred_positive`."""
-        return self._query(
-            "matrix", confusion.binary_matrix(self.task, self._segments(by), normalize)
-        )
+        """`[[tn, fp], [fn, tp]]` for each segment, in `pred_negative` and `pred_positive`.
 
-    def top_confusions(self, k: int = 10, *, by: By = None) -> Query:
-        """The `k` commonest mistakes of each segment, by weight where there is one."""
-        return self._query(
-            "top_confusions", confusion.top_confusions(self.task, self._segments(by), k)
-        )
+        Args:
+            by: The segments: columns, `pcf.bins` or `pcf.window`.
+            normalize: Shares of each "truth", of each "pred" or of "all" rows of the segment.
 
+        >>> ev.matrix().collect().columns
+        ['truth', 'pred_negative', 'pred_positive']
+        """
+        from polconf.analyses.confusion.matrix import binary_matrix
+
+        return binary_matrix(self.predictions, self.predictions.segments(by), normalize)
+
+    @checks_keywords
     def curve(
         self,
         kind: Literal["roc", "pr", "det", "ks"] = "roc",
@@ -124,18 +123,37 @@ class Binary(Inference[BinaryTask]):
     ) -> Query:
         """A row for each distinct score from the strictest, after a start with a null threshold.
 
-        `max_points` thins each segment's curve, and keeps its ends and its KS point.
-        """
-        plan = partial(curves.curve, self.task, kind, self._segments(by))
-        return Curve(f"{kind} curve", plan, self.engine, max_points)
+        Args:
+            kind: ROC, precision and recall, detection error trade-off, or Kolmogorov-Smirnov.
+            by: The segments: columns, `pcf.bins` or `pcf.window`.
+            max_points: Thins each segment's curve, and keeps its ends and its KS point.
 
+        >>> ev.curve("pr", max_points=100).collect().columns
+        ['threshold', 'tp', 'fp', 'fn', 'tn', 'recall', 'precision']
+        """
+        from polconf.analyses.curves import Curve
+
+        return Curve(self.predictions, kind, self.predictions.segments(by), max_points)
+
+    @checks_keywords
     def at_thresholds(
         self, thresholds: Iterable[float], names: Names = None, *, by: By = None
     ) -> Query:
-        """Rates at each threshold, from one scan and with no sort."""
-        plan = threshold_plans.at_thresholds(self.task, thresholds, names, self._segments(by))
-        return self._query("at_thresholds", plan)
+        """Rates at each threshold, from one scan and with no sort.
 
+        Args:
+            thresholds: On the scale of the scores.
+            names: Rates, as a list or with commas, or "all". Defaults to the usual ones.
+            by: The segments: columns, `pcf.bins` or `pcf.window`.
+
+        >>> ev.at_thresholds([0.0, 2.0], "selection_rate").collect().rows()
+        [(0.0, 1.0), (2.0, 0.0)]
+        """
+        from polconf.analyses.thresholds import at_thresholds
+
+        return at_thresholds(self.predictions, thresholds, names, self.predictions.segments(by))
+
+    @checks_keywords
     def best_threshold(
         self,
         maximize: str | None = None,
@@ -146,25 +164,57 @@ class Binary(Inference[BinaryTask]):
         subject_to: str | Iterable[str] = (),
         by: By = None,
     ) -> Query:
-        """The threshold that best meets one goal, within rules such as `"fpr <= 0.05"`.
+        """The threshold that best meets one goal.
 
         Of equally good thresholds, the one with the fewest errors wins, then the strictest. It is
         infinite where flagging nobody is best, and null where no threshold meets the rules.
+
+        Args:
+            maximize: The rate to make highest.
+            minimize: Or the rate to make lowest.
+            fp_cost: Or the cost of a false positive, to make the whole cost lowest.
+            fn_cost: The cost of a false negative, beside `fp_cost`.
+            subject_to: Rules that the threshold must meet, such as "fpr <= 0.05".
+            by: The segments: columns, `pcf.bins` or `pcf.window`.
+
+        >>> ev.best_threshold("recall", subject_to="fpr <= 0.05").collect()["fpr"].round(2).item()
+        0.05
         """
+        from polconf.analyses.thresholds import Goal, best_threshold
+
         rules = [subject_to] if isinstance(subject_to, str) else list(subject_to or ())
-        goal = threshold_plans.Goal(maximize, minimize, fp_cost, fn_cost, rules)
-        return self._query(
-            "best_threshold", threshold_plans.best_threshold(self.task, goal, self._segments(by))
-        )
+        goal = Goal(maximize, minimize, fp_cost, fn_cost, rules)
+        return best_threshold(self.predictions, goal, self.predictions.segments(by))
 
+    @checks_keywords
     def gains(self, bins: int = 10, *, by: By = None) -> Query:
-        """The decile table, from the most positive scores. Tied scores stay in one bin."""
-        return self._query("gains", score_bins.gains(self.task, self._segments(by), bins))
+        """The decile table, from the most positive scores. Tied scores stay in one bin.
 
+        Args:
+            bins: How many bins of equal size.
+            by: The segments: columns, `pcf.bins` or `pcf.window`.
+
+        >>> ev.gains().collect()["cumulative_capture"][-1]
+        1.0
+        """
+        from polconf.analyses.curves.gains import gains
+
+        return gains(self.predictions, self.predictions.segments(by), bins)
+
+    @checks_keywords
     def calibration(
         self, bins: int = 10, strategy: Literal["uniform", "quantile"] = "uniform", *, by: By = None
     ) -> Query:
-        """Mean probability beside event rate, for each bin that holds a row."""
-        return self._query(
-            "calibration", score_bins.calibration(self.task, self._segments(by), bins, strategy)
-        )
+        """Mean probability beside event rate, for each bin that holds a row.
+
+        Args:
+            bins: How many bins.
+            strategy: Bins of equal width, or of equal size.
+            by: The segments: columns, `pcf.bins` or `pcf.window`.
+
+        >>> ev.calibration(2).collect().select("low", "high").rows()
+        [(0.0, 0.5), (0.5, 1.0)]
+        """
+        from polconf.analyses.calibration import calibration
+
+        return calibration(self.predictions, self.predictions.segments(by), bins, strategy)

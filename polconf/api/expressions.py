@@ -6,189 +6,267 @@ invalid data in a group gives null.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
-from typing import Any, Literal, Protocol, TypedDict, Unpack
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, Literal, ParamSpec, Protocol, TypeAlias
 
 import polars as pl
 
-from polconf.api import native
-from polconf.api.evaluation import checked_zero_division
-from polconf.api.native import Column
-from polconf.errors import UsageError, unknown
-from polconf.ir.terms import col
+from polconf.api.expression_builder import Arguments, Column, binary_counts, expression
+from polconf.api.keywords import checks_keywords
 from polconf.metrics.averages import Average
 from polconf.metrics.record import COUNTS
 from polconf.metrics.registry import request
-from polconf.plans.columns import require_number
+from polconf.tasks.binary import Outcome, ScoreIs
+from polconf.tasks.columns import require_number
+from polconf.tasks.task import MissingPred
 
-Scores = Column | Mapping[Any, Column]
-
-
-class ScoreOptions(TypedDict, total=False):
-    positive: object
-    """The positive label. Defaults to true or 1 for booleans, {0, 1} and {-1, 1}."""
-    weight: Column | None
-    labels: Iterable[object] | None
-    """The classes in order, which makes the task multiclass."""
-    average: Average | None
-    """For multiclass; "macro" by default. None gives a struct with a field for each class."""
-
-
-class RateOptions(ScoreOptions, total=False):
-    threshold: float | None
-    """Makes the second argument a score: `score >= threshold` predicts positive."""
-    zero_division: float | None
-    """For multiclass: the value of a class whose rate is undefined."""
+Scores: TypeAlias = Column | Mapping[Any, Column]
+P = ParamSpec("P")
+_MEANINGS = {
+    "truth": "The true labels: a column's name or an expression. None for a rate that needs none.",
+    "pred": "The predicted labels or, with `threshold` or `score_is`, the scores.",
+    "score": "The scores, or for several classes `{label: column}`.",
+    "beta": "How many times as much recall counts as precision.",
+    "penalty": '"linear" or "quadratic" weighs a miss by its distance in the order of `labels`.',
+    "favourable": 'The outcome that is good for the person: "positive" or "negative".',
+    "max_fpr": "The false positive rate up to which the area is taken.",
+    "bins": "How many equal bins of probability. Defaults to 10.",
+    "k": "Among how many of the highest scores the true class must be.",
+    "positive": "The positive label. Defaults to true or 1 for booleans, {0, 1} and {-1, 1}.",
+    "threshold": "`score >= threshold` predicts positive.",
+    "score_is": '"probability", "logit" or "raw", as in `pcf.binary`.',
+    "missing_pred": '"wrong" counts a labelled row with no prediction as a mistake.',
+    "weight": "Sampling weights: a column's name or an expression.",
+    "labels": "The classes in order, which makes the task multiclass.",
+    "average": 'For several classes: "macro", "micro", "weighted", or None for a field for each.',
+    "zero_division": "For several classes: the value of a class whose rate is undefined.",
+}
 
 
 class RateFunction(Protocol):
-    def __call__(self, truth: Column, pred: Column, **options: Unpack[RateOptions]) -> pl.Expr: ...
+    def __call__(
+        self,
+        truth: Column | None,
+        pred: Column,
+        *,
+        positive: object = None,
+        threshold: float | None = None,
+        score_is: ScoreIs | None = None,
+        missing_pred: MissingPred | None = None,
+        weight: Column | None = None,
+        labels: Iterable[object] | None = None,
+        average: Average | None = "macro",
+        zero_division: float | None = None,
+    ) -> pl.Expr:
+        """A count or a rate, as an aggregate. `help()` gives its formula and its arguments."""
 
 
 class ScoreFunction(Protocol):
     def __call__(
-        self, truth: Column, score: Scores, **options: Unpack[ScoreOptions]
-    ) -> pl.Expr: ...
+        self,
+        truth: Column,
+        score: Scores,
+        *,
+        positive: object = None,
+        score_is: ScoreIs | None = None,
+        weight: Column | None = None,
+        labels: Iterable[object] | None = None,
+        average: Average | None = "macro",
+    ) -> pl.Expr:
+        """A metric of scores, as an aggregate. `help()` gives its formula and its arguments."""
 
 
-def _require_options(
-    options: Mapping[str, object], known: Iterable[str], *, multiclass: bool
-) -> None:
-    for name, value in options.items():
-        if name not in known:
-            raise unknown("option", name, known)
-        if multiclass and name in ("positive", "threshold") and value is not None:
-            raise UsageError(f"{name}= is for two classes. Drop it, or drop labels=.")
-        if not multiclass and (
-            name == "average" or (name in ("labels", "zero_division") and value is not None)
-        ):
-            raise UsageError(
-                f"{name}= is for several classes. Give labels= for a rate, "
-                "or the scores as {label: column}."
-            )
-
-
-def _rate(name: str, truth: Column, pred: Column, options: RateOptions) -> pl.Expr:
-    asked, labels, weight = request(name), options.get("labels"), options.get("weight")
-    _require_options(options, RateOptions.__annotations__, multiclass=labels is not None)
-    if labels is not None:
-        average, fill = (
-            options.get("average", "macro"),
-            checked_zero_division(options.get("zero_division")),
-        )
-        value = native.multiclass_counts(asked, truth, pred, labels, average, weight, fill)
-    else:
-        positive, threshold = options.get("positive"), options.get("threshold")
-        fields = native.binary_counts(
-            {"value": asked.term}, truth, pred, positive, threshold, weight
-        )
-        value = fields.struct.field("value")
-    if (
-        asked.metric.kind == "count"
-        and weight is None
-        and options.get("average", "macro") is not None
-    ):
-        value = value.cast(pl.Int64)
-    return value.alias(asked.column)
-
-
-def _of_scores(name: str, truth: Column, score: Scores, options: ScoreOptions) -> pl.Expr:
-    asked, weight = request(name), options.get("weight")
-    _require_options(options, ScoreOptions.__annotations__, multiclass=isinstance(score, Mapping))
-    if isinstance(score, Mapping):
-        labels, average = options.get("labels"), options.get("average", "macro")
-        return native.multiclass_scores(asked, truth, score, labels, average, weight).alias(
-            asked.column
-        )
-    if asked.metric.formula is None:
-        raise UsageError(
-            f"{asked.column} is for several classes. Give the scores as {{label: column}}."
-        )
-    return native.binary_scores(asked, truth, score, options.get("positive"), weight).alias(
-        asked.column
-    )
-
-
-def _describe(function: Any, name: str) -> None:
-    metric = request(name).metric
+def _documented(
+    function: Callable[P, pl.Expr], name: str, summary: str, example: str
+) -> Callable[P, pl.Expr]:
+    code = function.__code__
+    arguments = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+    listed = "".join(f"    {one}: {_MEANINGS[one]}\n" for one in arguments)
     function.__name__ = function.__qualname__ = name
-    function.__doc__ = f"{metric.description}\n\n`{metric.formula}`; null when {metric.null_when}."
+    function.__doc__ = (
+        f"{summary}\n\nArgs:\n{listed}\n"
+        '>>> frame = pl.DataFrame({"y": [1, 0, 1], "p": [1, 1, 0], "s": [0.9, 0.7, 0.2]})\n'
+        f">>> frame.select(pcf.{name}({example})).shape\n(1, 1)\n"
+    )
+    return checks_keywords(function)
+
+
+def _of_metric(name: str, example: str) -> Callable[[Callable[P, pl.Expr]], Callable[P, pl.Expr]]:
+    """Documents the function of a metric from its record."""
+    metric = request(name).metric
+    formula = metric.formula or metric.multiclass
+    summary = f"{metric.description}\n\n`{formula}`; null when {metric.null_when}."
+    return lambda function: _documented(function, name.partition("(")[0], summary, example)
+
+
+def _expression(name: str, arguments: Mapping[str, Any], argument: str | None = None) -> pl.Expr:
+    """From a function's own `arguments`, of which the metric may take one, as fbeta takes beta."""
+    given = {one: value for one, value in arguments.items() if one in _MEANINGS}
+    if argument is not None and (value := given.pop(argument)) is not None:
+        if argument != "penalty":
+            value = repr(require_number(f"The argument of {name}", value)).removesuffix(".0")
+        name = f"{name}({value})"
+    second = given.pop("pred" if "pred" in given else "score")
+    return expression(name, Arguments(second=second, **given))
 
 
 def rate_function(name: str) -> RateFunction:
-    def function(truth: Column, pred: Column, **options: Unpack[RateOptions]) -> pl.Expr:
-        return _rate(name, truth, pred, options)
+    @_of_metric(name, '"y", "p"')
+    def function(
+        truth: Column | None,
+        pred: Column,
+        *,
+        positive: object = None,
+        threshold: float | None = None,
+        score_is: ScoreIs | None = None,
+        missing_pred: MissingPred | None = None,
+        weight: Column | None = None,
+        labels: Iterable[object] | None = None,
+        average: Average | None = "macro",
+        zero_division: float | None = None,
+    ) -> pl.Expr:
+        return _expression(name, locals())
 
-    _describe(function, name)
     return function
 
 
 def _score_function(name: str) -> ScoreFunction:
-    def function(truth: Column, score: Scores, **options: Unpack[ScoreOptions]) -> pl.Expr:
-        return _of_scores(name, truth, score, options)
+    @_of_metric(name, '"y", "s"')
+    def function(
+        truth: Column,
+        score: Scores,
+        *,
+        positive: object = None,
+        score_is: ScoreIs | None = None,
+        weight: Column | None = None,
+        labels: Iterable[object] | None = None,
+        average: Average | None = "macro",
+    ) -> pl.Expr:
+        return _expression(name, locals())
 
-    _describe(function, name)
     return function
 
 
+@checks_keywords
 def confusion_counts(
     truth: Column,
     pred: Column,
     *,
     positive: object = None,
     threshold: float | None = None,
+    missing_pred: MissingPred | None = None,
     weight: Column | None = None,
 ) -> pl.Expr:
     """A struct of tp, fp, fn and tn: integers, or with `weight` sums of weights.
 
+    Args:
+        truth: The true labels: a column's name or an expression.
+        pred: The predicted labels or, with `threshold`, the scores.
+        positive: The positive label. Defaults to true or 1 for booleans, {0, 1} and {-1, 1}.
+        threshold: `score >= threshold` predicts positive.
+        missing_pred: "wrong" counts a labelled row with no prediction as a mistake.
+        weight: Sampling weights: a column's name or an expression.
+
     >>> frame = pl.DataFrame({"y": [1, 0, 1], "p": [0.9, 0.7, 0.2]})
-    >>> frame.select(confusion_counts("y", "p", threshold=0.5)).item()
+    >>> frame.select(pcf.confusion_counts("y", "p", threshold=0.5)).item()
     {'tp': 1, 'fp': 1, 'fn': 1, 'tn': 0}
     """
-    terms = {name: col(name).cast("int" if weight is None else "double") for name in COUNTS}
-    return native.binary_counts(terms, truth, pred, positive, threshold, weight).alias(
-        "confusion_counts"
-    )
+    given = Arguments(truth, pred, positive, threshold, weight, missing_pred=missing_pred)
+    return binary_counts(COUNTS, given).alias("confusion_counts")
 
 
-def _with_argument(name: str, argument: float) -> str:
-    return f"{name}({require_number(f'The argument of {name}', argument)!r})".replace(".0)", ")")
+@_of_metric("favourable_rate", 'None, "p", "negative"')
+def favourable_rate(
+    truth: Column | None,
+    pred: Column,
+    favourable: Outcome,
+    *,
+    positive: object = None,
+    threshold: float | None = None,
+    score_is: ScoreIs | None = None,
+    missing_pred: MissingPred | None = None,
+    weight: Column | None = None,
+) -> pl.Expr:
+    return _expression("favourable_rate", locals())
 
 
-def fbeta(truth: Column, pred: Column, beta: float, **options: Unpack[RateOptions]) -> pl.Expr:
-    """F score in which recall counts `beta` times as much as precision."""
-    return _rate(_with_argument("fbeta", beta), truth, pred, options)
+@_of_metric("fbeta(1)", '"y", "p", 2')
+def fbeta(
+    truth: Column,
+    pred: Column,
+    beta: float,
+    *,
+    positive: object = None,
+    threshold: float | None = None,
+    score_is: ScoreIs | None = None,
+    missing_pred: MissingPred | None = None,
+    weight: Column | None = None,
+    labels: Iterable[object] | None = None,
+    average: Average | None = "macro",
+    zero_division: float | None = None,
+) -> pl.Expr:
+    return _expression("fbeta", locals(), "beta")
 
 
+@_of_metric("kappa", '"y", "p"')
 def kappa(
     truth: Column,
     pred: Column,
     penalty: Literal["linear", "quadratic"] | None = None,
-    **options: Unpack[RateOptions],
+    *,
+    positive: object = None,
+    threshold: float | None = None,
+    score_is: ScoreIs | None = None,
+    missing_pred: MissingPred | None = None,
+    weight: Column | None = None,
+    labels: Iterable[object] | None = None,
+    average: Average | None = "macro",
+    zero_division: float | None = None,
 ) -> pl.Expr:
-    """Cohen's kappa. A `penalty` weighs a miss by its distance in the order of `labels`."""
-    return _rate("kappa" if penalty is None else f"kappa({penalty})", truth, pred, options)
+    return _expression("kappa", locals(), "penalty")
 
 
+@_of_metric("partial_auc(1)", '"y", "s", 0.1')
 def partial_auc(
-    truth: Column, score: Scores, max_fpr: float, **options: Unpack[ScoreOptions]
+    truth: Column,
+    score: Scores,
+    max_fpr: float,
+    *,
+    positive: object = None,
+    score_is: ScoreIs | None = None,
+    weight: Column | None = None,
+    labels: Iterable[object] | None = None,
+    average: Average | None = "macro",
 ) -> pl.Expr:
-    """Area under the ROC curve up to `max_fpr`, scaled so that chance is 0.5."""
-    return _of_scores(_with_argument("partial_auc", max_fpr), truth, score, options)
+    return _expression("partial_auc", locals(), "max_fpr")
 
 
+@_of_metric("ece", '"y", "s"')
 def ece(
-    truth: Column, score: Scores, bins: int | None = None, **options: Unpack[ScoreOptions]
+    truth: Column,
+    score: Scores,
+    bins: int | None = None,
+    *,
+    positive: object = None,
+    score_is: ScoreIs | None = None,
+    weight: Column | None = None,
+    labels: Iterable[object] | None = None,
+    average: Average | None = "macro",
 ) -> pl.Expr:
-    """Expected calibration error over equal bins of probability, ten by default."""
-    return _of_scores("ece" if bins is None else _with_argument("ece", bins), truth, score, options)
+    return _expression("ece", locals(), "bins")
 
 
+@_of_metric("top_k_accuracy(1)", '"y", {0: 1 - pl.col("s"), 1: "s"}, 1')
 def top_k_accuracy(
-    truth: Column, score: Mapping[Any, Column], k: int, **options: Unpack[ScoreOptions]
+    truth: Column,
+    score: Mapping[Any, Column],
+    k: int,
+    *,
+    score_is: ScoreIs | None = None,
+    weight: Column | None = None,
+    labels: Iterable[object] | None = None,
 ) -> pl.Expr:
-    """Share of rows whose true class is among the `k` highest scores."""
-    return _of_scores(_with_argument("top_k_accuracy", k), truth, score, options)
+    return _expression("top_k_accuracy", locals(), "k")
 
 
 tp = rate_function("tp")

@@ -3,21 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from typing import Any, Unpack
+from typing import TYPE_CHECKING, Any
 
-from polconf.api.inference import Inference
-from polconf.api.opening import Options, open_with_engine
-from polconf.metrics.averages import Average
-from polconf.plans import confusion
-from polconf.plans.choice import Names
-from polconf.plans.confusion import Normalize
-from polconf.plans.inference.confidence import Resampling
-from polconf.plans.segments import By
-from polconf.plans.tasks.multiclass import MulticlassTask
-from polconf.queries.matrix import Matrix
+from polconf.api.keywords import checks_keywords
+from polconf.api.options import open_task
+from polconf.api.single_label import SingleLabel
 from polconf.queries.query import Query
+from polconf.sources.base import NullValues
+from polconf.tasks.multiclass import ClassScoresAre, MulticlassTask
+from polconf.tasks.segments import By
+from polconf.tasks.task import MissingPred
+
+if TYPE_CHECKING:
+    from polconf.analyses.confusion import Cells, Normalize
 
 
+@checks_keywords
 def multiclass(
     source: Any,
     *,
@@ -25,75 +26,84 @@ def multiclass(
     pred: str | None = None,
     scores: Mapping[Any, str] | None = None,
     labels: Iterable[object] | None = None,
+    score_is: ClassScoresAre | None = None,
+    missing_pred: MissingPred | None = None,
     weight: str | None = None,
     count: str | None = None,
-    **options: Unpack[Options],
+    truth_from: Any = None,
+    id: str | Iterable[str] | None = None,
+    engine: str | None = None,
+    memory_limit: str | int | None = None,
+    storage_options: Mapping[str, Any] | None = None,
+    version: int | None = None,
+    null_values: NullValues | Mapping[str, NullValues] | None = None,
+    encoding: str | None = None,
+    separator: str | None = None,
+    skip_rows: int | None = None,
+    header: bool | None = None,
+    decimal: str | None = None,
+    date_format: str | None = None,
+    sheet: str | None = None,
 ) -> Multiclass:
-    """Describes a table of multiclass predictions. Arguments are those of `pcf.binary`, and:
+    """Describes a table of multiclass predictions. No row is read yet.
 
     Args:
+        source: A path, glob, folder, URL or list of them; a Polars, pandas, Arrow or Spark frame;
+            a dict of arrays; a DuckDB relation; or `pcf.table(...)`.
+        truth: The column of true labels. Selection rates, drift and audits work without it.
+        pred: The column of predicted labels. Rates use it where it is given.
         scores: Maps each label to its column of scores. Without `pred`, the highest score is the
             prediction, and a tie goes to the first class in order.
         labels: The classes in order; any other label is an error. Defaults to the categories of
             an Enum column, or else to the labels found, sorted.
+        score_is: "probability", "logit" (which get a softmax) or "raw" (ranked as they are).
+            Unsaid, scores in [0, 1] are probabilities.
+        missing_pred: "wrong" counts a labelled row with no prediction as a mistake in every rate.
+            Otherwise ("drop") it is left out.
+        weight: A column of sampling weights.
+        count: A column that says how many rows each row stands for.
+        truth_from: A second source, which holds the column `truth`.
+        id: The column, or the columns, that `truth_from` shares with the predictions.
+        engine: "polars" or "duckdb". Defaults to the database that holds the rows, else Polars.
+        memory_limit: A size such as "1GB", past which sorts spill to a private temporary folder.
+        storage_options: For URLs: Polars' `storage_options`, on either engine.
+        version: An earlier version of a Delta table, or the id of an Iceberg snapshot.
+        null_values: The words or numbers that mean missing, in all columns or by column.
+        encoding: Of a text file, such as "cp1251".
+        separator: The character between the fields of a text file.
+        skip_rows: Lines to pass over at the top of a text file or sheet.
+        header: False where the first row is data. The columns are then column_1 and so on.
+        decimal: The decimal mark of a text file, "." or ",".
+        date_format: Of a text file, such as "%d/%m/%Y".
+        sheet: The sheet of a workbook. Defaults to the first.
+
+    >>> table = {"y": ["cat", "dog", "fox", "fox"], "p": ["cat", "fox", "fox", "fox"]}
+    >>> pcf.multiclass(table, truth="y", pred="p").metrics("accuracy").collect().row(0)
+    (4, 0, 0.75)
     """
-    opened, engine = open_with_engine(source, options)
-    task = MulticlassTask(
-        opened, truth=truth, pred=pred, scores=scores, labels=labels, weight=weight, count=count
-    )
-    return Multiclass(task, engine)
+    return Multiclass(*open_task(MulticlassTask, locals()))
 
 
-class Multiclass(Inference[MulticlassTask]):
-    """Made by `pcf.multiclass`. Each method returns a lazy query."""
+class Multiclass(SingleLabel[MulticlassTask]):
+    """Made by `pcf.multiclass`."""
 
-    def metrics(
-        self,
-        names: Names = None,
-        *,
-        by: By = None,
-        totals: bool = False,
-        average: Average = "macro",
-        zero_division: float | None = None,
-        ci: float | None = None,
-        ci_for: Names = None,
-        **resampling: Unpack[Resampling],
-    ) -> Query:
-        """A row for each segment: `n`, `n_missing` and the metrics.
+    def _cells(self, by: By) -> Cells:
+        from polconf.analyses.confusion import Cells
 
-        Accuracy, error rate, balanced accuracy, MCC and kappa take their multiclass forms; the
-        other rates and the ranking metrics are averaged over the classes of the segment.
-        `ci=0.95` adds `<metric>_low` and `<metric>_high`, for all metrics or those in `ci_for`.
-        """
-        subject, segments = self._subject(average, zero_division), self._segments(by, totals=totals)
-        return self._measure(subject, names, segments, ci, ci_for, resampling)
+        return Cells.of_several_classes(self.task, self.predictions.segments(by))
 
-    def per_class(
-        self,
-        names: Names = None,
-        *,
-        by: By = None,
-        zero_division: float | None = None,
-        ci: float | None = None,
-        ci_for: Names = None,
-        **resampling: Unpack[Resampling],
-    ) -> Query:
-        """A row for each segment and class: `label`, `support` and the class's metrics."""
-        subject = self._subject(zero_division=zero_division, per_class=True)
-        return self._measure(subject, names, self._segments(by), ci, ci_for, resampling)
-
-    def confusion(self, *, by: By = None, normalize: Normalize = None) -> Query:
-        """A row for each non-empty cell. Missing rows are cells with a null label."""
-        return self._query(
-            "confusion", confusion.confusion(self.task, self._segments(by), normalize)
-        )
-
+    @checks_keywords
     def matrix(self, *, by: By = None, normalize: Normalize = None) -> Query:
-        """A row for each segment and true class, and a column for each predicted class."""
-        return Matrix(self.task, self.engine, self._segments(by), normalize)
+        """A row for each segment and true class, and a column for each predicted class.
 
-    def top_confusions(self, k: int = 10, *, by: By = None) -> Query:
-        """The `k` commonest mistakes of each segment, by weight where there is one."""
-        return self._query(
-            "top_confusions", confusion.top_confusions(self.task, self._segments(by), k)
-        )
+        Args:
+            by: The segments: columns, `pcf.bins` or `pcf.window`.
+            normalize: Shares of each "truth", of each "pred" or of "all" rows of the segment.
+
+        >>> pets = pcf.multiclass({"y": ["cat", "dog"], "p": ["cat", "cat"]}, truth="y", pred="p")
+        >>> pets.matrix().collect().rows()
+        [('cat', 1, 0), ('dog', 1, 0)]
+        """
+        from polconf.analyses.confusion.matrix import MulticlassMatrix
+
+        return MulticlassMatrix(self.predictions, self.predictions.segments(by), normalize)

@@ -135,15 +135,6 @@ def values(result: Result, title: str, *, zero: bool = False) -> Figure:
     return Figure(f"{title} by {result.segment_title}", view, rows, notes + reading_notes(rows))
 
 
-def drift(result: Result) -> Figure:
-    """The distances and the changes, without the values that the changes are made from."""
-    changed = [name.removesuffix("_change") for name in result.frame.columns[len(result.by) :]]
-    behind = [
-        n for name in changed if f"{name}_baseline" in changed for n in (name, f"{name}_baseline")
-    ]
-    return values(Result(result.frame.drop(*set(behind) - {"n"}), result.by), "Drift", zero=True)
-
-
 def _whole(row: Row, columns: Sequence[str], title: str) -> Figure:
     rows = [
         estimate(row, name) | {"name": name, "text": text.number(row[name])} for name in columns
@@ -197,3 +188,47 @@ def over_time(
     view: Spec = {"layer": layers, "width": 360 if len(columns) > 1 else 560, "height": 140}
     view = panels(view, len(columns), 2, y="independent") | {"bounds": "flush", "spacing": 64}
     return Figure(f"{title} over time", view, rows, [*notes, *lines.notes])
+
+
+def line_at(field: str) -> Spec:
+    """An upright line in each panel."""
+    x = {"field": field, "type": "quantitative", "aggregate": "min"}
+    return mark("rule", {"x": x}, color=GUIDE, strokeDash=[4, 3])
+
+
+def by_metric(frame: pl.DataFrame, result: Result, column: str) -> tuple[list[Row], list[str]]:
+    """From a row for each segment and metric: a panel for each metric, and the segments' names."""
+    metrics = frame["metric"].unique(maintain_order=True).to_list()
+    segments = frame.select(result.keys).unique(maintain_order=True)
+    named = text.told_apart(map(result.name, segments.to_dicts()))
+    names = segments.with_columns(pl.Series("name", named, pl.String))
+    frame = frame.join(names, result.keys, nulls_equal=True, maintain_order="left")
+    rows = [
+        estimate(row, column)
+        | {"name": row["name"], "panel": row["metric"]}
+        | {"panel_order": metrics.index(row["metric"]), "apart": row.get("is_reference")}
+        for row in frame.to_dicts()
+    ]
+    return rows, named
+
+
+def most_telling(result: Result, most: int = MOST_DOTS) -> tuple[pl.DataFrame, list[str]]:
+    """The reference, and the segments whose differences are least likely to be chance."""
+    frame = result.frame
+    evidence = pl.col("p_value")
+    if "is_reference" in frame.columns:
+        evidence = pl.when("is_reference").then(-1.0).otherwise(evidence)
+    segments = frame.group_by(result.keys, maintain_order=True).agg(p=evidence.min())
+    if segments.height <= most:
+        return frame, []
+    kept = segments.sort("p", nulls_last=True, maintain_order=True).head(most)
+    note = f"The {most} of {segments.height:,} segments with the clearest differences."
+    return frame.join(kept, result.keys, "semi", nulls_equal=True, maintain_order="left"), [note]
+
+
+def row_names(result: Result, rows: Sequence[Row], *columns: str) -> list[str]:
+    return text.told_apart(
+        f"{result.name(row)}: " * bool(result.by)
+        + " → ".join(text.label(row[column], 80 // len(columns)) for column in columns)
+        for row in rows
+    )

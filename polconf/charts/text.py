@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 from datetime import datetime, time
 from decimal import Decimal
 
-from polconf.plans.confusion import column_name
+from polconf.tasks.columns import column_name
 
 LONGEST_LABEL = 48
 UNDEFINED = "\N{EN DASH}"

@@ -13,10 +13,10 @@ from polconf.cli import terminal
 from polconf.cli.reading import ReadingOptions
 from polconf.dtypes import TEXT
 from polconf.errors import UsageError
-from polconf.plans.segments import Bins, Key, Segments
-from polconf.plans.windows import Window
 from polconf.sources import open_source
 from polconf.sources.base import Source
+from polconf.tasks.segments import Bins, Key, Segments
+from polconf.tasks.windows import Window
 
 Evaluation = pcf.Binary | pcf.Multiclass | pcf.Multilabel
 Metrics = Annotated[
@@ -47,6 +47,11 @@ class _Columns:
     positive: Annotated[str | None, Option(metavar="LABEL", help="The positive label.")] = None
     threshold: Annotated[float | None, Option(help="Predict positive from this score.")] = None
     higher_is: Annotated[str | None, Option(help="'negative' for scorecard points.")] = None
+    score_is: Annotated[str | None, Option(help="probability, logit, confidence or raw.")] = None
+    favourable: Annotated[str | None, Option(help="The good outcome: positive or negative.")] = None
+    missing_pred: Annotated[
+        str | None, Option(help="'wrong' counts an unanswered row as a mistake; or 'drop'.")
+    ] = None
     weight: Annotated[str | None, _column("Sampling weights.")] = None
     count: Annotated[str | None, _column("How many rows each row stands for.")] = None
     multiclass: Annotated[bool, Option("--multiclass", help="More than two classes.")] = False
@@ -98,6 +103,7 @@ class Inputs(ReadingOptions, _Columns):
         shared: dict[str, Any] = {
             "truth": truth,
             "pred": self.pred,
+            "missing_pred": self.missing_pred,
             "weight": self.weight,
             "count": self.count,
             "engine": self.engine,
@@ -120,6 +126,8 @@ class Inputs(ReadingOptions, _Columns):
                 threshold=self.threshold,
                 positive=None if self.positive is None else label(self.positive),
                 higher_is=self.higher_is or "positive",  # type: ignore[arg-type]
+                score_is=self.score_is,  # type: ignore[arg-type]
+                favourable=self.favourable,  # type: ignore[arg-type]
                 **shared,
             )
         self._refuse(
@@ -128,12 +136,14 @@ class Inputs(ReadingOptions, _Columns):
             positive=self.positive,
             threshold=self.threshold,
             higher_is=self.higher_is,
+            favourable=self.favourable,
         )
         labels = [*map(label, split(self.labels))] if self.labels else None
         if self.multilabel:
-            self._refuse("multiclass", scores=self.scores)
+            self._refuse("multiclass", scores=self.scores, score_is=self.score_is)
             return pcf.multilabel(opened, labels=labels, **shared)
         scores = class_columns("--scores", self.scores, label)
+        shared["score_is"] = self.score_is
         return pcf.multiclass(opened, scores=scores, labels=labels, **shared)
 
     def binary(self) -> pcf.Binary:

@@ -1,7 +1,7 @@
 """Where a command's result goes, and in what form."""
 
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from io import BytesIO
 from pathlib import Path
@@ -11,7 +11,8 @@ import polars as pl
 from typer import Option
 
 import polconf as pcf
-from polconf.api import presenting
+from polconf.analyses import rows_in_words
+from polconf.api import single_label
 from polconf.cli import terminal
 from polconf.cli.formats import to_csv, to_json
 from polconf.cli.inputs import Evaluation
@@ -19,10 +20,6 @@ from polconf.errors import UsageError, require_choice
 from polconf.outputs import write_whole
 
 _FORMATS = ("table", "json", "csv", "parquet")
-_LEADING_KEYS = (
-    *("scope", "label", "truth", "pred", "bin", "threshold"),
-    *("metric", "rule", "name", "slice", "criterion", "finding"),
-)
 _FILE_WIDTH = 10_000
 _NO_ROWS = "The result has no rows.\n"
 
@@ -51,7 +48,6 @@ class Output:
         self,
         query: pcf.Query,
         evaluation: Evaluation,
-        by: Sequence[object],
         arrange: Callable[[pl.DataFrame], pl.DataFrame] | None = None,
     ) -> None:
         """Runs the query. A table also says how many rows of the input were left out.
@@ -63,26 +59,16 @@ class Output:
         with terminal.progress():
             frame = query.collect()
             if self.format == "table":
-                # Only these rows are known to hold each row of the input once.
-                counted = query.method == "metrics" and "n_missing" in frame.columns
-                sizes = frame if counted else evaluation.sizes().collect()
-                if "scope" in sizes.columns[len(by) :]:
-                    sizes = sizes.filter(scope="overall")
-                used, missing = sizes["n"].sum(), sizes["n_missing"].sum()
-                footer = f"\n{used:,} rows used, {missing:,} left out for missing values.\n"
-                frame = frame.drop("n_missing") if counted and not missing else frame
+                frame, footer = _with_footer(query, frame)
                 frame = arrange(frame) if arrange else frame
                 footer = _NO_ROWS + footer if frame.is_empty() else footer
-        self.write(frame, len(by), footer)
+        self.write(frame, sum(key in frame.columns for key in query.keys), footer)
 
-    def write(self, frame: pl.DataFrame, segment_count: int = 0, footer: str = "") -> None:
+    def write(self, frame: pl.DataFrame, keys: int = 0, footer: str = "") -> None:
         content: str | bytes
         if self.format == "table" and frame.is_empty():
             content = footer.lstrip() or _NO_ROWS
         elif self.format == "table":
-            keys = segment_count
-            while keys < frame.width and frame.columns[keys] in _LEADING_KEYS:
-                keys += 1
             to_file = self.output is not None
             content = (
                 terminal.render(frame, keys, _FILE_WIDTH if to_file else None, whole=to_file)
@@ -106,4 +92,20 @@ def emit(content: str | bytes, path: Path | None) -> None:
 
 def require_apart(path: Path | None, evaluation: Evaluation) -> None:
     if path is not None:
-        presenting.require_apart(path, evaluation.task)
+        single_label.require_apart(path, evaluation.task)
+
+
+def _with_footer(query: pcf.Query, frame: pl.DataFrame) -> tuple[pl.DataFrame, str]:
+    """Says how many rows were left out and why. If none was, the column of zeros goes too."""
+    display = query.display
+    if display.sizes is None:
+        return frame, ""
+    # Only these rows are known to hold each row of the input once, which spares a scan.
+    if display.method == "metrics" and not frame["n_missing"].any():
+        whole = frame.filter(scope="overall") if len(query.keys) > len(display.by) else frame
+        sizes = {"n": whole["n"].sum(), "n_missing": 0}
+    else:
+        sizes = display.sizes().collect().row(0, named=True)
+    if not sizes["n_missing"] and "n_missing" in frame.columns[len(query.keys) :]:
+        frame = frame.drop("n_missing")
+    return frame, f"\n{rows_in_words(sizes)}.\n"

@@ -35,8 +35,8 @@ class Fault:
 
     column: str
     message: str
-    """`{found}` stands for the values of `evidence`, which runs only to word the error."""
-    evidence: Callable[[], Step]
+    """Each `{found}` stands for the values of a step of `evidence`, run only to word the error."""
+    evidence: Sequence[Callable[[], Step]]
     voids: Collection[str] | None = None
     """The results that SQL nulls. None: all of them."""
     certain: str | None = None

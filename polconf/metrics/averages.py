@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Literal, get_args
 
-from polconf.ir.terms import NULL, Term, coalesce, col, count, total, when
+from polconf.ir.terms import NULL, TRUE, Term, coalesce, col, count, total, when
 from polconf.metrics.record import COUNTS
 from polconf.metrics.registry import Request
 
@@ -32,25 +32,36 @@ def mean_over_classes(
 
 
 def averaged_rate(
-    asked: Request, average: Average, zero_division: float | None, *, exclusive: bool = True
+    asked: Request,
+    average: Average,
+    zero_division: float | None,
+    *,
+    exclusive: bool = True,
+    is_class: Term = TRUE,
 ) -> Term:
-    """A count or rate of all classes. `exclusive`: each row has exactly one class."""
-    metric = asked.metric
+    """A count or rate of all classes. `exclusive`: each row has exactly one class.
+
+    The table's row for "no label", where `is_class` is false, is in no average. MCC and kappa do
+    use it, as the class that unanswered rows were given.
+    """
+    metric, present = asked.metric, PRESENT & is_class
+    if metric.kind == "sets":
+        return asked.multiclass_term
     if metric.kind == "count":
-        return total(asked.term, PRESENT)
+        return total(asked.term, present)
     # Rows of empty lists have mass but belong to no class.
     any_rows = total(_TP + _FP + _FN + _TN if exclusive else col("mass")) > 0.0
     if metric.multiclass is not None and exclusive:
         return filled(asked.multiclass_term, zero_division, any_rows)
     if average == "micro":
-        pooled = asked.term.substitute({name: total(col(name), PRESENT) for name in COUNTS})
+        pooled = asked.term.substitute({name: total(col(name), present) for name in COUNTS})
         return filled(pooled, zero_division, any_rows)
     if zero_division is not None:
-        mean = mean_over_classes(coalesce(asked.term, float(zero_division)), average)
+        mean = mean_over_classes(coalesce(asked.term, float(zero_division)), average, present)
         return filled(mean, zero_division, any_rows)
-    ignored = (_FN > 0.0) & (_TP + _FP).eq(0.0)
+    ignored = is_class & (_FN > 0.0) & (_TP + _FP).eq(0.0)
     if metric.worst is None or abs(metric.worst) == float("inf"):
         # With no worst value to count, leaving the class out could reward ignoring it.
         unscored = count(ignored & asked.term.is_null()) > 0
-        return when(unscored, NULL, mean_over_classes(asked.term, average))
-    return mean_over_classes(coalesce(asked.term, when(ignored, metric.worst)), average)
+        return when(unscored, NULL, mean_over_classes(asked.term, average, present))
+    return mean_over_classes(coalesce(asked.term, when(ignored, metric.worst)), average, present)

@@ -6,10 +6,11 @@ sums them up to the class at hand, in class order.
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import partial
 from math import inf
 
-from polconf.metrics.record import Metric, Parameter
+from polconf.metrics.record import ANSWERED, LABELLED, Metric, Parameter
 
 _count = partial(Metric, kind="count", bounds=(0.0, inf), better=None)
 _rate = partial(Metric, kind="rate")
@@ -52,6 +53,16 @@ def _weighted_kappa(name: str, observed: str, reach: str) -> Metric:
     )
 
 
+FAVOURABLE_RATE = _rate(
+    name="favourable_rate",
+    formula="selection_rate",
+    description="Share of rows given the outcome that `favourable` names; if that is the negative "
+    "one, 1 less the selection rate.",
+    null_when=_NO_ROWS,
+    needs_only=ANSWERED,
+)
+FAVOURABLE_IF_NEGATIVE = replace(FAVOURABLE_RATE, formula="(fn + tn) / (tp + fp + fn + tn)")
+
 RATES = (
     _count(name="tp", formula="tp", description="Positives predicted positive."),
     _count(name="fp", formula="fp", description="Negatives predicted positive."),
@@ -61,6 +72,7 @@ RATES = (
         name="accuracy",
         formula="(tp + tn) / (tp + fp + fn + tn)",
         multiclass="sum(tp) / sum(tp + fn)",
+        statistic="share of rows",
         description="Share of predictions that are right.",
         null_when=_NO_ROWS,
     ),
@@ -128,6 +140,7 @@ RATES = (
         description="Share of rows that are positive.",
         null_when=_NO_ROWS,
         better=None,
+        needs_only=LABELLED,
     ),
     _rate(
         name="selection_rate",
@@ -135,11 +148,14 @@ RATES = (
         description="Share of rows predicted positive.",
         null_when=_NO_ROWS,
         better=None,
+        needs_only=ANSWERED,
     ),
+    FAVOURABLE_RATE,
     _rate(
         name="error_rate",
         formula="(fp + fn) / (tp + fp + fn + tn)",
         multiclass="sum(fn) / sum(tp + fn)",
+        statistic="share of rows",
         description="Share of predictions that are wrong.",
         null_when=_NO_ROWS,
         better="lower",
@@ -260,6 +276,7 @@ RATES = (
         kind="sets",
         formula=None,
         multiclass="sum(matched) / sum(mass)",
+        statistic="share of rows",
         description="Share of rows whose predicted set is exactly right.",
         null_when=_NO_ROWS,
     ),

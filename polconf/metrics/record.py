@@ -16,6 +16,14 @@ from polconf.ir.terms import Term
 # sets:    a formula over the label sets of a multilabel task.
 Kind = Literal["count", "rate", "ranking", "loss", "pairs", "sets"]
 Direction = Literal["higher", "lower"]
+Role = Literal["truth", "pred", "score"]
+Roles = frozenset[Role]
+"""The columns that a row must have for a metric to use it. It needs its weight too."""
+
+LABELLED: Roles = frozenset({"truth"})
+ANSWERED: Roles = frozenset({"pred"})
+CLASSIFIED: Roles = frozenset({"truth", "pred"})
+SCORED: Roles = frozenset({"truth", "score"})
 
 COUNTS = ("tp", "fp", "fn", "tn")
 
@@ -51,10 +59,22 @@ class Metric:
     where: Mapping[str, str] = field(default_factory=dict)
     """Names that the formulas use for their own parts."""
     parameter: Parameter | None = None
+    needs_only: Roles | None = None
+    """For a rate that is the same whatever the truth, or whatever the prediction."""
+    statistic: Literal["share of rows", "auc", "maximum"] | None = None
+    """What kind of figure it is, where that decides how its interval and its test are found."""
     needs_probabilities: bool = False
     needs_order: bool = False
     binned: bool = False
     """Losses cancel within each of `parameter` equal bins of probability, but not between them."""
+
+    @property
+    def of_scores(self) -> bool:
+        return self.kind in ("ranking", "loss", "pairs")
+
+    @property
+    def roles(self) -> Roles:
+        return self.needs_only or (SCORED if self.of_scores else CLASSIFIED)
 
     @property
     def worst(self) -> float | None:

@@ -12,7 +12,7 @@ from polconf.errors import UsageError, listing, unknown
 from polconf.ir.terms import AGGREGATES, Term, col, lit
 from polconf.metrics.formula import parse
 from polconf.metrics.rates import RATES
-from polconf.metrics.record import COUNTS, Metric
+from polconf.metrics.record import COUNTS, Metric, Roles
 from polconf.metrics.scores import SCORE_METRICS
 
 BUILT_IN = (*RATES, *SCORE_METRICS)
@@ -21,6 +21,17 @@ _defined: dict[str, Metric] = {}
 
 _CALL = re.compile(r"(\w+)\(([^()]*)\)")
 _RESERVED = {"all", "n", "n_missing", "label", "support", "threshold", "scope"}
+# What other libraries call a metric, where the nearest name by spelling is a different metric.
+_ELSEWHERE = {
+    r"auc|auroc|(roc|auc)_?(auc|roc)(_score|_ovr)?|c_stat\w*": "roc_auc",
+    r"ap|aupr|auprc|(pr|auc)_?(auc|pr)|avg_prec\w*": "average_precision",
+    r"top_?(?:k_?)?(?P<argument>\d+)(_?acc\w*)?|acc\w*@(?P<at>\d+)": "top_k_accuracy",
+    r"f_?(?P<argument>2|0\.5)(_score)?": "fbeta",
+    r"(neg_)?log_?loss|(binary_|categorical_)?cross_?entropy|nll": "log_loss",
+    r"matthews\w*": "mcc",
+    r"iou": "jaccard",
+    r"dice": "f1",
+}
 
 
 @dataclass(frozen=True)
@@ -40,6 +51,10 @@ class Request:
     def multiclass_term(self) -> Term:
         assert self.metric.multiclass is not None
         return self._read(self.metric.multiclass)
+
+    @property
+    def roles(self) -> Roles:
+        return self.metric.roles
 
     @property
     def slot(self) -> str:
@@ -73,6 +88,8 @@ def _request(text: str) -> Request:
     call = _CALL.fullmatch(text)
     name, argument = (text, None) if text in known or call is None else call.groups()
     if name not in known:
+        if meant := known_elsewhere(text):
+            raise UsageError(f"There is no metric {text!r}. Did you mean {meant!r}?")
         raise unknown("metric", text, known)
     metric, parameter = known[name], known[name].parameter
     column = re.sub(r"\W", "_", text.removesuffix(")"), flags=re.ASCII)
@@ -92,6 +109,15 @@ def _request(text: str) -> Request:
             f"Write it like '{name}({parameter.example:g})'."
         )
     return Request(metric, column, number)
+
+
+def known_elsewhere(name: str) -> str | None:
+    """polconf's name for a metric that other libraries know as `name`."""
+    for pattern, meant in _ELSEWHERE.items():
+        if found := re.fullmatch(pattern, name.replace("-", "_")):
+            argument = next(filter(None, found.groupdict().values()), None)
+            return f"{meant}({argument})" if argument else meant
+    return None
 
 
 def requests(names: str | Iterable[str]) -> list[Request]:

@@ -23,6 +23,7 @@ SCORE_METRICS = (
         formula="clip(1 - sum(mass * (fp + fp_above)) / (2 * pairs), 0, 1)",
         where={"pairs": "largest(positives) * largest(negatives)"},
         description="Chance that a positive outranks a negative; a tie counts half.",
+        statistic="auc",
         null_when=_ONE_CLASS,
     ),
     Metric(
@@ -35,6 +36,7 @@ SCORE_METRICS = (
             "gap_before": "tp_above / positives - fp_above / negatives",
         },
         description="Kolmogorov-Smirnov statistic: the largest gap between tpr and fpr.",
+        statistic="maximum",
         null_when=_ONE_CLASS,
     ),
     Metric(
@@ -49,6 +51,7 @@ SCORE_METRICS = (
         kind="ranking",
         formula="2 * roc_auc - 1",
         description="Accuracy ratio, or Somers' D.",
+        statistic="auc",
         null_when=_ONE_CLASS,
         bounds=(-1.0, 1.0),
     ),
@@ -120,6 +123,7 @@ SCORE_METRICS = (
         formula=None,
         multiclass="1 if rank < k else 0",
         description="Share of rows whose true class is among the k highest scores.",
+        statistic="share of rows",
         null_when=_NO_ROWS,
         parameter=Parameter("k", 2, lambda k: k >= 1 and k.is_integer(), "a whole number from 1"),
     ),

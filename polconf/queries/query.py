@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, NoReturn
 
 import polars as pl
 
 from polconf.backends.polars.order import in_order
 from polconf.backends.sql.dialects import dialect_named
+from polconf.charts import require_extra
+from polconf.charts.figure import Figure
+from polconf.charts.parts import Result
 from polconf.engines.base import Engine, columns_read, statement
 from polconf.errors import DataError, UsageError, listing
 from polconf.ir.plan import Plan
@@ -20,15 +23,33 @@ from polconf.queries import notebook
 if TYPE_CHECKING:
     import altair as alt
 
-MOST_DRAWN_POINTS = 500
 _NOT_COLLECTED = "A query is lazy: call collect() first, which gives a Polars DataFrame."
 
 
-class Query(ABC):
-    """A result that has not been computed yet. It is the same on every engine."""
+@dataclass(frozen=True)
+class Display:
+    """What charts and the command line need to know of a result."""
 
-    def __init__(self, method: str) -> None:
-        self.method = method
+    method: str
+    by: Sequence[str] = ()
+    """Its first columns, which name a segment."""
+    chart: Callable[[Result], Figure] | None = None
+    sizes: Callable[[], Query] | None = None
+    """How many rows of the input it uses, and why it leaves out the others."""
+
+
+class Query(ABC):
+    """A result that has not been computed yet. It is the same on every engine.
+
+    >>> query = pcf.binary({"y": [1, 1], "p": [1, 0]}, truth="y", pred="p").metrics("recall")
+    >>> query.collect().to_dicts()
+    [{'n': 2, 'n_missing': 0, 'recall': 0.5}]
+    """
+
+    def __init__(self, display: Display, keys: Sequence[str]) -> None:
+        self.display = display
+        self.keys = list(keys)
+        """The leading columns, which tell the rows apart."""
 
     @abstractmethod
     def collect(self) -> pl.DataFrame:
@@ -56,11 +77,9 @@ class Query(ABC):
 
         A chart that has no room for every segment or class says which it shows.
         """
-        from polconf import charts
-        from polconf.charts.extra import require_extra
-
         require_extra()
-        return charts.draw(self.method, self._to_draw()).altair()
+        assert self.display.chart is not None
+        return self.display.chart(Result.of(self._to_draw(), len(self.display.by))).altair()
 
     def _to_draw(self) -> pl.DataFrame:
         return self.collect()
@@ -79,17 +98,17 @@ class Query(ABC):
             raise AttributeError(f"A query has no attribute {name!r}.{hint}", name=name, obj=self)
 
     def __repr__(self) -> str:
-        return f"<polconf query {self.method}: call collect(), lazy(), sql() or plot()>"
+        return f"<polconf query {self.display.method}: call collect(), lazy(), sql() or plot()>"
 
     def _repr_html_(self) -> str:
-        return notebook.query_html(self.method, {}, self.collect, {})
+        return notebook.query_html(self.display.method, {}, self.collect, {})
 
 
 class PlanQuery(Query):
     """A query that its engine computes whole."""
 
-    def __init__(self, method: str, plan: Plan, engine: Engine) -> None:
-        super().__init__(method)
+    def __init__(self, display: Display, plan: Plan, engine: Engine) -> None:
+        super().__init__(display, [key.name for key in plan.keys])
         self.plan, self.engine = plan, engine
         # By position, because engines change the case of names or cut them short.
         self._outputs = {f"output_{i}": output for i, output in enumerate(plan.outputs)}
@@ -123,7 +142,9 @@ class PlanQuery(Query):
 
     def _repr_html_(self) -> str:
         columns = {output.name: output.dtype for output in self.plan.outputs}
-        return notebook.query_html(self.method, columns, self.collect, columns_read(self._step))
+        return notebook.query_html(
+            self.display.method, columns, self.collect, columns_read(self._step)
+        )
 
     def _finish(self, rows: pl.DataFrame) -> pl.DataFrame:
         self._raise_faults(rows, self.plan)
@@ -135,18 +156,12 @@ class PlanQuery(Query):
     def _raise_faults(self, rows: pl.DataFrame, plan: Plan) -> None:
         for fault in plan.faults:
             if rows[fault.column].max():
-                found = self.engine.run(fault.evidence()).to_series().sort().to_list()
-                raise DataError(fault.message.replace("{found}", listing(found), 1))
+                found = (self.engine.run(step()).to_series().sort() for step in fault.evidence)
+                shown = [*(listing(values.to_list()) for values in found), ""]
+                parts = fault.message.split("{found}", len(fault.evidence))
+                raise DataError("".join(a + b for a, b in zip(parts, shown, strict=True)))
 
 
-class Curve(PlanQuery):
-    """A query with a row for each distinct score, which the engine thins before it is drawn."""
-
-    def __init__(
-        self, method: str, plan: Callable[[int | None], Plan], engine: Engine, points: int | None
-    ) -> None:
-        super().__init__(method, plan(points), engine)
-        self._thinned = partial(plan, min(points or MOST_DRAWN_POINTS, MOST_DRAWN_POINTS))
-
-    def _to_draw(self) -> pl.DataFrame:
-        return PlanQuery(self.method, self._thinned(), self.engine).collect()
+def collect(plan: Plan, engine: Engine) -> pl.DataFrame:
+    """Runs a plan that is only a part of what the user asked for."""
+    return PlanQuery(Display("part"), plan, engine).collect()

@@ -9,16 +9,17 @@ from collections.abc import Iterator
 from importlib import resources
 from typing import TYPE_CHECKING, Any
 
+from polconf.analyses.curves import binned as sketch
 from polconf.charts import dots, text
 from polconf.charts.parts import Result
 from polconf.errors import UsageError
-from polconf.plans.tasks.binary import BinaryTask
-from polconf.report import provenance, scores, segments, sketch, slider, summary
+from polconf.report import provenance, scores, segments, slider, summary
 from polconf.report.blocks import Block, Code, Section, Table
 from polconf.report.study import Study
+from polconf.tasks.binary import BinaryTask
 
 if TYPE_CHECKING:
-    from polconf.quality.gates.verdict import Verdict
+    from polconf.analyses.gates.verdict import Verdict
 
 LONGEST_SHOWN_SQL = 400_000
 MOST_REPORTED_METRICS = 50
@@ -102,7 +103,7 @@ def _subject(study: Study) -> list[str]:
     if not isinstance(task, BinaryTask):
         parts = [f"Truth: {truth}", f"Predicted: {pred or 'the highest score'}"]
     else:
-        parts = [f"Positive: {truth} = {text.label(task.positive)}"]
+        parts = [f"Positive: {truth} = {text.label(task.two_labels.positive)}"]
         if study.threshold is not None:
             cut = text.label(study.threshold)
             parts.append(f"Predicted: {score} {'≥' if task.sign > 0 else '≤'} {cut}")
@@ -115,7 +116,7 @@ def _method(study: Study, version: str) -> Section:
     task = study.task
     ordered = {"truth": None, "pred": None} | task.settings
     if isinstance(task, BinaryTask):
-        ordered |= {"positive": task.positive, "threshold": study.threshold}
+        ordered |= {"positive": task.two_labels.positive, "threshold": study.threshold}
     given = {name: value for name, value in ordered.items() if value is not None}
     settings = {
         "source": provenance.source_name(task.source),

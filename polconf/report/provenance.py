@@ -11,11 +11,11 @@ from urllib.parse import urlsplit
 import polars as pl
 
 from polconf.charts import text
-from polconf.plans.segments import Key
-from polconf.plans.tasks.late_labels import LateLabels
 from polconf.sources.base import Source
 from polconf.sources.databases.tables import Table
 from polconf.sources.remote import is_url
+from polconf.tasks.late_labels import LateLabels
+from polconf.tasks.segments import Key
 
 _MOST_ITEMS = 12
 

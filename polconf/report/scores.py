@@ -8,22 +8,25 @@ from typing import Any
 
 import polars as pl
 
-from polconf.charts import comparisons, draw, lines, text
+from polconf.analyses import calibration
+from polconf.analyses.confusion import chart as matrices
+from polconf.analyses.curves import binned as sketch
+from polconf.analyses.curves import chart as lines
+from polconf.charts import text
 from polconf.charts.figure import COLOURS, Figure
 from polconf.charts.parts import Result
 from polconf.ir.plan import Output
 from polconf.ir.steps import Filter, Select, Stack, Step
 from polconf.ir.terms import Term, col, lit
-from polconf.plans.columns import at_precision
-from polconf.plans.segments import Segments
-from polconf.plans.tasks.binary import BinaryTask
-from polconf.plans.tasks.losses import uniform_edges
-from polconf.plans.tasks.multiclass import MulticlassTask
-from polconf.plans.tasks.task import MASS, TRUTH
-from polconf.report import sketch
+from polconf.metrics.record import SCORED
 from polconf.report.blocks import Block, Cell, Grid, Section, Table
 from polconf.report.segments import MOST_LISTED
 from polconf.report.study import Study
+from polconf.tasks.binary import BinaryTask
+from polconf.tasks.columns import at_precision
+from polconf.tasks.multiclass import MulticlassTask
+from polconf.tasks.segments import Segments
+from polconf.tasks.task import MASS, TRUTH, uniform_edges
 
 _BINS = 10
 _MATRIX_LEAD = "Rows are the truth and columns the prediction."
@@ -31,7 +34,9 @@ _CURVES_LEAD = "Each point is the exact rate at one threshold."
 
 
 def _matrix(frame: pl.DataFrame, method: str) -> Figure:
-    return replace(draw(method, frame), title="")
+    return replace(
+        (matrices.matrix if method == "matrix" else matrices.confusion)(Result(frame)), title=""
+    )
 
 
 def _class_table(frame: pl.DataFrame, names: Sequence[str]) -> Table:
@@ -89,7 +94,7 @@ def _calibration(study: Study, bins: pl.DataFrame, lead: str) -> Section:
         [Cell(name, meaning), text.number(study.losses[name])] for name, meaning in meanings.items()
     ]
     losses = Table("", {"Loss": "name", "Lower is better": "number"}, rows)
-    chart = replace(lines.calibration(Result(bins)), title="")
+    chart = replace(calibration.chart(Result(bins)), title="")
     return Section("Calibration", lead, [Grid([chart, losses])])
 
 
@@ -103,7 +108,7 @@ def multiclass_sections(study: Study, task: MulticlassTask) -> list[Section]:
     classes, cells = study.estimates("per_class", names), study.run("confusion")
     cells = cells.drop_nulls(["truth", "pred"])
     mistakes = cells.filter(pl.col("truth") != pl.col("pred"))
-    commonest = comparisons.top_confusions(Result(mistakes), most=12)
+    commonest = matrices.top_confusions(Result(mistakes), most=12)
     matrix = _matrix(cells, "confusion")
     blocks: list[Block] = (
         [Grid([matrix, commonest])] if classes.height <= 12 else [matrix, Grid([commonest])]
@@ -120,7 +125,7 @@ def multiclass_sections(study: Study, task: MulticlassTask) -> list[Section]:
 
 
 def _scored(task: MulticlassTask, variants: Sequence[dict[str, Term]]) -> Step:
-    used = Filter(task.rows(Segments(task.source, None)), task.complete, "complete_rows")
+    used = Filter(task.rows(Segments(task.source, None)), task.complete(SCORED), "complete_rows")
     columns = [variant | ({"mass": MASS} if task.has_mass else {}) for variant in variants]
     return Stack(used, columns) if len(columns) > 1 else Select(used, columns[0])
 

@@ -8,14 +8,15 @@ from typing import Any
 
 import polars as pl
 
-from polconf.charts import comparisons, dots, text
+from polconf.analyses.fairness import CRITERIA
+from polconf.analyses.fairness import chart as comparisons
+from polconf.charts import dots, text
 from polconf.charts.figure import Figure
 from polconf.charts.parts import OVERALL, Result
 from polconf.errors import UsageError
-from polconf.metrics.criteria import CRITERIA
-from polconf.plans.tasks.binary import BinaryTask
 from polconf.report.blocks import Block, Cell, Grid, Section, Table
 from polconf.report.study import Study
+from polconf.tasks.binary import BinaryTask
 
 MOST_LISTED = 100
 _WORST, _MOST_PANELS, _MOST_TIMES = 3, 6, 200

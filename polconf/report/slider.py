@@ -10,15 +10,15 @@ from typing import Any
 
 import polars as pl
 
-from polconf.charts import lines
+from polconf.analyses.curves import binned as sketch
+from polconf.analyses.thresholds import chart as threshold_chart
 from polconf.charts.parts import OVERALL, Result
 from polconf.ir.terms import Term, constant
 from polconf.metrics.record import COUNTS
 from polconf.metrics.registry import request
-from polconf.plans.tasks.binary import BinaryTask
-from polconf.report import sketch
 from polconf.report.blocks import Section, Slider
 from polconf.report.study import Study
+from polconf.tasks.binary import BinaryTask
 
 RATES = ("selection_rate", "accuracy", "precision", "recall", "fpr", "f1")
 _EVEN_STEPS, _CURVE_STEPS = 100, 20
@@ -109,6 +109,6 @@ def section(study: Study, task: BinaryTask, ranges: pl.DataFrame, listed: Result
     if task.has_pred:
         lead += " The other sections use the table's own predictions."
     drawn = sketch.with_rates(whole, ("precision", "recall", "fpr", "f1"))
-    chart = replace(lines.at_thresholds(Result(drawn)), title="")
+    chart = replace(threshold_chart(Result(drawn)), title="")
     title = "" if listed is None else listed.segment_title
     return Section("Threshold", lead, [Slider(data, chart, title, names)])

@@ -4,24 +4,26 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, Protocol
 
 import polars as pl
 
+from polconf.analyses import Predictions
+from polconf.analyses.intervals import Confidence
 from polconf.charts import text
 from polconf.charts.parts import Result
 from polconf.engines.base import Engine
 from polconf.engines.on_polars import LOCAL
 from polconf.errors import DataError, UsageError
-from polconf.plans.columns import MOST_LABELS
-from polconf.plans.inference.confidence import Confidence
-from polconf.plans.segments import By, Segments, as_keys
-from polconf.plans.tasks.binary import DEFAULT_THRESHOLD, BinaryTask
-from polconf.plans.tasks.multiclass import MulticlassTask
-from polconf.plans.windows import UNITS, Window
 from polconf.report import provenance
 from polconf.sources import open_source
+from polconf.tasks.binary import BinaryTask
+from polconf.tasks.columns import NAMED_LABELS
+from polconf.tasks.multiclass import MulticlassTask
+from polconf.tasks.segments import By, Segments, as_keys
+from polconf.tasks.windows import UNITS, Window
 
 MOST_REPORTED_SEGMENTS = 10_000
 UNNAMED = "(small segment)"
@@ -32,21 +34,28 @@ _CELL = ("truth", "pred", "count")
 class Evaluation(Protocol):
     """Its queries are called by name."""
 
-    task: Any
-    engine: Engine
+    predictions: Any
+
+    @property
+    def task(self) -> Any: ...
+
+    @property
+    def engine(self) -> Engine: ...
 
 
 class Study:
     def __init__(self, evaluation: Evaluation, by: By, ci: float, hide_below: int) -> None:
         evaluation = copy.copy(evaluation)
-        evaluation.task = evaluation.task.limited_to(MOST_LABELS)
+        evaluation.predictions = replace(
+            evaluation.predictions, task=evaluation.task.limited_to(NAMED_LABELS)
+        )
         self.evaluation, self.ci, self.hide_below = evaluation, Confidence(ci).level, hide_below
         self.task: BinaryTask | MulticlassTask = evaluation.task
         self.asked_by = as_keys(by)
         self.statements: dict[str, str] = {}
         self.omissions: list[str] = []
         self._unnamed = copy.copy(evaluation)
-        self._unnamed.task = copy.copy(self.task)
+        self._unnamed.predictions = replace(evaluation.predictions, task=copy.copy(self.task))
         self._unnamed.task.source = provenance.unnamed(self.task.source)
 
         self.sizes = Result.of(self.run("sizes", by=self.asked_by), len(self.asked_by))
@@ -103,10 +112,10 @@ class Study:
             return None
         source = open_source(self.run("confusion", by=self.by))
         counted = copy.copy(self.evaluation)
-        counted.engine = LOCAL
-        counted.task = BinaryTask(
-            source, truth="truth", pred="pred", count="count", positive=task.positive
+        cells = BinaryTask(
+            source, truth="truth", pred="pred", count="count", positive=task.two_labels.positive
         )
+        counted.predictions = Predictions(cells, LOCAL)
         return counted
 
     def _keep_sql(self, method: str, names: Sequence[Any], options: Mapping[str, Any]) -> None:
@@ -130,12 +139,14 @@ class Study:
 
     @cached_property
     def has_scores(self) -> bool:
-        return self.task.has_score if isinstance(self.task, BinaryTask) else bool(self.task.scores)
+        return self.task.has_scores if isinstance(self.task, BinaryTask) else bool(self.task.scores)
 
     @cached_property
     def losses(self) -> dict[str, Any] | None:
         """None unless the scores are probabilities."""
-        if not self.has_scores or (isinstance(self.task, BinaryTask) and self.task.sign < 0):
+        if not self.has_scores or (
+            isinstance(self.task, BinaryTask) and not self.task.has_probabilities
+        ):
             return None
         try:
             return self.run("metrics", ["ece", "brier", "log_loss"]).row(0, named=True)
@@ -147,7 +158,11 @@ class Study:
     @cached_property
     def has_predictions(self) -> bool:
         task = self.task
-        if isinstance(task, MulticlassTask) or task.has_pred or task.threshold is not None:
+        if (
+            isinstance(task, MulticlassTask)
+            or task.has_pred
+            or task.settings["threshold"] is not None
+        ):
             return True
         if self.losses is None:
             self.omissions.append("Rates, the matrix and fairness: they need a threshold.")
@@ -159,7 +174,7 @@ class Study:
         task = self.task
         if isinstance(task, MulticlassTask) or task.has_pred or not self.has_predictions:
             return None
-        return DEFAULT_THRESHOLD if task.threshold is None else task.threshold
+        return task.threshold
 
     def named(self, frame: pl.DataFrame) -> Result:
         """A result by segment, without the segments that are too small to name."""

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any
 import polars as pl
 
 from polconf.charts import text
-from polconf.plans.choice import DEFAULT_RATES
-from polconf.plans.tasks.binary import BinaryTask
+from polconf.metrics.selection import DEFAULT_RATES
 from polconf.report.blocks import Block, Cell, Section, Table, Tiles, Tone
 from polconf.report.study import UNNAMED, Study
+from polconf.tasks.binary import BinaryTask
 
 if TYPE_CHECKING:
-    from polconf.quality.gates.verdict import Verdict
+    from polconf.analyses.gates.verdict import Verdict
 
 MOST_GATE_GROUPS = 40
 _NAMED = {"fail": 5, "insufficient": 1, "pass": 0}

@@ -8,12 +8,12 @@ import polars as pl
 import pytest
 
 import polconf as pcf
+from polconf.analyses.bootstrap import percentiles as bootstrap
 from polconf.backends.arrays import Evaluator
 from polconf.engines import cardinality
 from polconf.ir.terms import col
-from polconf.plans.tasks.multiclass import MulticlassTask
 from polconf.sources import open_source
-from polconf.stats import bootstrap
+from polconf.tasks.multiclass import MulticlassTask
 
 
 @pytest.fixture(scope="module")

@@ -9,12 +9,12 @@ from scipy import stats
 from sklearn import metrics as sk
 
 import polconf as pcf
+from polconf.analyses.bootstrap import draws
+from polconf.analyses.bootstrap import percentiles as bootstrap
+from polconf.analyses.bootstrap import tables as cells
+from polconf.analyses.bootstrap.tables import sees_within_runs
 from polconf.metrics.registry import request
-from polconf.plans.inference import cells
-from polconf.plans.inference.cells import sees_within_runs
-from polconf.plans.inference.subject import Subject
-from polconf.plans.segments import Segments
-from polconf.stats import bootstrap, draws
+from polconf.tasks.segments import Segments
 from tests.inference.samples import (
     SCORES,
     classes,
@@ -177,7 +177,7 @@ def test_runs_of_one_class_are_one_cell(engine):
     evaluation = pcf.binary(data, truth="y", score="s", engine=engine)
 
     def masses(name):
-        subject, whole = Subject(evaluation.task), Segments(evaluation.task.source, None)
+        subject, whole = evaluation.task, Segments(evaluation.task.source, None)
         step, _ = cells.runs(subject, subject.choose(name).asked, whole)
         return (
             evaluation.engine.run(step).sort("score", "actual", descending=True)["mass"].to_list()

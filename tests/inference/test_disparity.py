@@ -10,7 +10,7 @@ from statsmodels.stats import proportion
 from statsmodels.stats.multitest import multipletests
 
 import polconf as pcf
-from polconf.plans.inference import rest
+from polconf.analyses.fairness import groups as rest
 from tests.inference.samples import (
     Z,
     classes,

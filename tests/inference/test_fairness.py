@@ -12,7 +12,7 @@ from sklearn.metrics import precision_score
 from statsmodels.stats.proportion import confint_proportions_2indep
 
 import polconf as pcf
-from polconf.plans.inference import fairness
+from polconf.analyses.fairness import extremes as fairness
 from tests.inference.samples import (
     classes,
     counted,

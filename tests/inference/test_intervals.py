@@ -7,10 +7,10 @@ from scipy import stats
 from statsmodels.stats.proportion import proportion_confint
 
 import polconf as pcf
+from polconf.analyses.intervals import formulas
 from polconf.engines.on_polars import PolarsEngine
 from polconf.ir.steps import Values
 from polconf.ir.terms import col
-from polconf.plans.inference import formulas
 from tests.inference.samples import (
     SCORES,
     Z,

@@ -10,7 +10,7 @@ from statsmodels.stats.multitest import multipletests
 from statsmodels.stats.proportion import proportion_confint
 
 import polconf as pcf
-from polconf.plans.inference.slices import round_edges
+from polconf.analyses.slices.features import round_edges
 from tests.inference.samples import ends, from_counts, repeated
 
 FEATURES = ["region", "device", "age", "noise"]

@@ -132,9 +132,9 @@ def test_bins_late_labels_and_reading_options(cli, tmp_path):
 @pytest.mark.parametrize(
     ("limit", "command"),
     [
-        ("polconf.quality.audit.MOST_AUDIT_SEGMENTS", ["audit"]),
-        ("polconf.quality.gates.judging.MOST_GATE_ROWS", ["check", "--rule", "recall > 0"]),
-        ("polconf.quality.drift.MOST_DRIFT_SEGMENTS", ["drift", "--baseline", "rows.parquet"]),
+        ("polconf.analyses.audit.MOST_AUDIT_SEGMENTS", ["audit"]),
+        ("polconf.analyses.gates.judging.MOST_GATE_ROWS", ["check", "--rule", "recall > 0"]),
+        ("polconf.analyses.drift.MOST_DRIFT_SEGMENTS", ["drift", "--baseline", "rows.parquet"]),
     ],
 )
 def test_an_id_given_as_a_segment_is_refused(cli, monkeypatch, limit, command):

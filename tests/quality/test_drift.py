@@ -146,7 +146,7 @@ def test_mistakes():
 def test_past_the_limit_tied_scores_are_merged_and_distinct_ones_refused(monkeypatch, engine):
     now, before = {"s": [0.1, 0.1, 0.7, 0.7]}, {"s": [0.1, 0.2, 0.2, 0.7]}
     expected = drift(now, before, engine)
-    monkeypatch.setattr("polconf.quality.drift.MOST_DRIFT_SCORES", 3)
+    monkeypatch.setattr("polconf.analyses.drift.MOST_DRIFT_SCORES", 3)
     assert drift(now, before, engine).equals(expected)
     with pytest.raises(pcf.UsageError, match="distinct scores"):
         drift({"s": [0.1, 0.2, 0.3, 0.4]}, before, engine)

@@ -6,8 +6,8 @@ import pytest
 
 import polconf as pcf
 from polconf import window
+from polconf.analyses.gates.targets import denominators
 from polconf.metrics.registry import request
-from polconf.quality.gates.subjects import denominators
 from polconf.testing import assert_passes
 
 

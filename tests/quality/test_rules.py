@@ -7,10 +7,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import polconf as pcf
+from polconf.analyses.gates.rule_files import read_gate
 from polconf.metrics.rules import parse_rule
-from polconf.plans.segments import Bins
-from polconf.plans.windows import Window
-from polconf.quality.gates.gate import read_gate
+from polconf.tasks.segments import Bins
+from polconf.tasks.windows import Window
 
 PIECES = st.sampled_from(
     [

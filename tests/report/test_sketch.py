@@ -4,8 +4,9 @@ import pytest
 from sklearn.metrics import roc_curve
 
 import polconf as pcf
-from polconf.plans.segments import Segments
-from polconf.report import sketch, slider
+from polconf.analyses.curves import binned as sketch
+from polconf.report import slider
+from polconf.tasks.segments import Segments
 from tests.report.conftest import scored
 
 P = pl.col("p")

@@ -60,7 +60,7 @@ def metrics(
     evaluation = inputs.evaluation()
     by, options = inputs.segments(evaluation), averaging(evaluation, average, zero_division)
     options |= bootstrap.options(ci) | {"ci_for": ci_for}
-    output.show(evaluation.metrics(names, by=by, totals=totals, **options), evaluation, by)
+    output.show(evaluation.metrics(names, by=by, totals=totals, **options), evaluation)
 
 
 @command("per-class")
@@ -79,7 +79,7 @@ def per_class(
     by = inputs.segments(evaluation)
     options: dict[str, Any] = bootstrap.options(ci) | {"ci_for": ci_for}
     query = evaluation.per_class(names, by=by, zero_division=zero_division, **options)
-    output.show(query, evaluation, by)
+    output.show(query, evaluation)
 
 
 @command("matrix")
@@ -87,7 +87,7 @@ def matrix(inputs: Inputs, output: Output, normalize: Normalize = None) -> None:
     """The confusion matrix: truth in rows, predictions in columns."""
     evaluation = inputs.single_label()
     by = inputs.segments(evaluation)
-    output.show(evaluation.matrix(by=by, normalize=normalize), evaluation, by)  # type: ignore[arg-type]
+    output.show(evaluation.matrix(by=by, normalize=normalize), evaluation)  # type: ignore[arg-type]
 
 
 @command("confusion")
@@ -95,7 +95,7 @@ def confusion(inputs: Inputs, output: Output, normalize: Normalize = None) -> No
     """The non-empty cells of the confusion matrix."""
     evaluation = inputs.single_label()
     by = inputs.segments(evaluation)
-    output.show(evaluation.confusion(by=by, normalize=normalize), evaluation, by)  # type: ignore[arg-type]
+    output.show(evaluation.confusion(by=by, normalize=normalize), evaluation)  # type: ignore[arg-type]
 
 
 @command("top-confusions")
@@ -105,7 +105,7 @@ def top_confusions(
     """The commonest mistakes."""
     evaluation = inputs.single_label()
     by = inputs.segments(evaluation)
-    output.show(evaluation.top_confusions(k, by=by), evaluation, by)
+    output.show(evaluation.top_confusions(k, by=by), evaluation)
 
 
 @command("list")
@@ -120,4 +120,4 @@ def list_metrics(output: Output) -> None:
         }
         for metric in BUILT_IN
     ]
-    output.write(pl.DataFrame(rows))
+    output.write(pl.DataFrame(rows), 1)

@@ -5,13 +5,13 @@ from typing import Annotated, Any
 import polars as pl
 from typer import Option
 
+from polconf.analyses.fairness import CRITERIA
 from polconf.cli.app import command
 from polconf.cli.commands.counts import Average, Bootstrap, Level, ZeroDivision, averaging
 from polconf.cli.inputs import Inputs, Metrics, class_columns, typed_label, typed_reference
 from polconf.cli.output import Output
 from polconf.errors import UsageError
-from polconf.metrics.criteria import CRITERIA
-from polconf.plans.segments import as_keys
+from polconf.tasks.segments import as_keys
 
 Within = Annotated[list[str] | None, Option(help="Compare only within these columns' segments.")]
 MinN = Annotated[int, Option(help="Leave out what has fewer rows.")]
@@ -41,7 +41,7 @@ def disparity(
     options |= {"reference": typed_reference(evaluation, by, reference), "against": against}
     query = evaluation.disparity(names, by=by, within=strata, min_n=min_n, **options)
     unshown = ("value_low", "value_high", "is_reference", "reference_value", "p_value")
-    output.show(query, evaluation, [*strata, *by], lambda frame: frame.drop(unshown))
+    output.show(query, evaluation, lambda frame: frame.drop(unshown))
 
 
 @command("fairness")
@@ -53,7 +53,7 @@ def fairness(
     by, strata = inputs.segments(evaluation), inputs.keys(evaluation, within)
     query = evaluation.fairness(by=by, within=strata, min_n=min_n, ci=ci)
     names = [key.column for key in as_keys(by)]
-    output.show(query, evaluation, strata, lambda frame: _by_criterion(frame, names))
+    output.show(query, evaluation, lambda frame: _by_criterion(frame, names))
 
 
 def _by_criterion(frame: pl.DataFrame, by: list[str]) -> pl.DataFrame:
@@ -95,7 +95,9 @@ def compare(
     other_scores: Annotated[
         list[str] | None, Option(help="The other model's LABEL=COLUMN for each class.")
     ] = None,
-    other_threshold: Annotated[float | None, Option(help="Default: --threshold.")] = None,
+    other_threshold: Annotated[float | None, Option(help="The other model's threshold.")] = None,
+    other_higher_is: Annotated[str | None, Option(help="As --higher-is, for the other.")] = None,
+    other_score_is: Annotated[str | None, Option(help="As --score-is, for the other.")] = None,
     names: Metrics = None,
     average: Average = None,
     zero_division: ZeroDivision = None,
@@ -109,6 +111,7 @@ def compare(
     evaluation = inputs.evaluation()
     by = inputs.segments(evaluation)
     options: dict[str, Any] = averaging(evaluation, average, zero_division) | bootstrap.options(ci)
+    options |= {"other_higher_is": other_higher_is, "other_score_is": other_score_is}
     dtype = evaluation.task.dtypes["truth"]
     options["scores"] = class_columns(
         "--other-scores", other_scores, lambda label: typed_label(label, dtype)
@@ -116,7 +119,12 @@ def compare(
     query = evaluation.compare(
         names, score=other_score, pred=other_pred, threshold=other_threshold, by=by, **options
     )
-    output.show(query, evaluation, by)
+
+    def without_unused_thresholds(frame: pl.DataFrame) -> pl.DataFrame:
+        last = (column for column in frame[:, -2:] if column.name.endswith("threshold"))
+        return frame.drop(column.name for column in last if not column.count())
+
+    output.show(query, evaluation, without_unused_thresholds)
 
 
 @command("slices")
@@ -133,10 +141,10 @@ def slices(
     ci: Level = 0.95,
 ) -> None:
     """The segments and intersections where the model is worst."""
-    evaluation = inputs.evaluation()
+    evaluation = inputs.single_label()
     by, searched = inputs.segments(evaluation), inputs.keys(evaluation, features)
     query = evaluation.slices(
         searched, metric, depth=depth, min_n=min_n, by=by, bins=bins, fdr=fdr, k=k, ci=ci
     )
     unshown = ("depth", "metric", "difference", "p_value")
-    output.show(query, evaluation, [*by, "slice"], lambda frame: frame.drop(unshown))
+    output.show(query, evaluation, lambda frame: frame.drop(unshown))

@@ -6,6 +6,8 @@ from typing import Annotated, Any
 import polars as pl
 from typer import Option
 
+from polconf.analyses.audit.findings import KINDS
+from polconf.analyses.gates.rule_files import read_gate
 from polconf.cli import terminal
 from polconf.cli.app import command
 from polconf.cli.commands.counts import Average, averaging
@@ -14,10 +16,8 @@ from polconf.cli.inputs import Inputs, Metrics, typed_reference
 from polconf.cli.output import Output, require_apart
 from polconf.errors import UsageError
 from polconf.outputs import write_whole
-from polconf.plans.audit.findings import KINDS
-from polconf.plans.segments import as_keys
-from polconf.plans.windows import Window
-from polconf.quality.gates.gate import read_gate
+from polconf.tasks.segments import as_keys
+from polconf.tasks.windows import Window
 
 EXIT_CODES = {"pass": 0, "fail": 1, "insufficient": 3}
 BASELINE = Option(metavar="FILE", help="Earlier predictions, with the same columns.")
@@ -38,7 +38,7 @@ def audit(inputs: Inputs, output: Output) -> None:
     else:
         names = found["finding"].unique(maintain_order=True)
         legend = "".join(f"{name}: {KINDS[name][1]}\n" for name in names)
-        output.write(found.drop("message"), len(by), f"\n{legend}")
+        output.write(found.drop("message"), len(by) + 1, f"\n{legend}")
 
 
 @command("check")
@@ -95,7 +95,7 @@ def check(
             ci=ci,
             seed=seed,
             reference=typed,
-            against=against,
+            against=against,  # type: ignore[arg-type]
         )
     head = f'{{"status": "{verdict.status}", "passed": {str(verdict.passed).lower()}, "checks":\n'
     writers = [
@@ -112,7 +112,7 @@ def check(
         table = verdict.ordered if table.height > terminal.MOST_ROWS_SHOWN else table
         table = table.with_columns(pl.col("note").fill_null(""))
         table = table if (table["note"] != "").any() else table.drop("note")
-    output.write(table, len(verdict.keys), f"\n{verdict.summary}\n")
+    output.write(table, len(verdict.keys) + 1, f"\n{verdict.summary}\n")
     return EXIT_CODES[verdict.status]
 
 

@@ -26,7 +26,7 @@ def report(
     hide_below: Annotated[int, Option(help="Name no segment with fewer rows.")] = 2,
 ) -> None:
     """One HTML page for a reviewer, which works offline."""
-    evaluation = inputs.evaluation()
+    evaluation = inputs.single_label()
     before = None if baseline is None else inputs.baseline(baseline)
     require_free([output], rules, evaluation, before)
     by, gate = inputs.segments(evaluation), [*([rules] if rules else []), *(rule or ())]

@@ -22,7 +22,7 @@ def curve(
     """A ROC, precision-recall, DET or KS curve."""
     evaluation = inputs.binary()
     by = inputs.segments(evaluation)
-    output.show(evaluation.curve(kind, by=by, max_points=max_points), evaluation, by)  # type: ignore[arg-type]
+    output.show(evaluation.curve(kind, by=by, max_points=max_points), evaluation)  # type: ignore[arg-type]
 
 
 @command("at-thresholds")
@@ -39,7 +39,7 @@ def at_thresholds(
         raise UsageError("--thresholds takes numbers with commas, such as 0.1,0.5,0.9.") from None
     evaluation = inputs.binary()
     by = inputs.segments(evaluation)
-    output.show(evaluation.at_thresholds(numbers, names, by=by), evaluation, by)
+    output.show(evaluation.at_thresholds(numbers, names, by=by), evaluation)
 
 
 @command("best-threshold")
@@ -63,7 +63,7 @@ def best_threshold(
         subject_to=subject_to or (),
         by=by,
     )
-    output.show(query, evaluation, by)
+    output.show(query, evaluation)
 
 
 @command("gains")
@@ -71,7 +71,7 @@ def gains(inputs: Inputs, output: Output, bins: Bins = 10) -> None:
     """The decile table: event rate, capture, lift and KS."""
     evaluation = inputs.binary()
     by = inputs.segments(evaluation)
-    output.show(evaluation.gains(bins, by=by), evaluation, by)
+    output.show(evaluation.gains(bins, by=by), evaluation)
 
 
 @command("calibration")
@@ -84,4 +84,4 @@ def calibration(
     """Mean probability beside event rate, by bin."""
     evaluation = inputs.binary()
     by = inputs.segments(evaluation)
-    output.show(evaluation.calibration(bins, strategy, by=by), evaluation, by)  # type: ignore[arg-type]
+    output.show(evaluation.calibration(bins, strategy, by=by), evaluation)  # type: ignore[arg-type]

@@ -50,7 +50,7 @@ class _SqlOutput:
 def _audit(inputs: Inputs, output: Output) -> None:
     evaluation = inputs.evaluation()
     by = inputs.segments(evaluation)
-    output.show(evaluation.audit(inputs.ids, by), evaluation, by)
+    output.show(evaluation.audit(inputs.ids, by), evaluation)
 
 
 @app.command(

@@ -1,1 +1,0 @@
-"""Engine-free recipes: reduce the rows to counts in one scan, then work on the small table."""

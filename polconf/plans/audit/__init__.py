@@ -1,1 +1,0 @@
-"""What an audit looks for, as steps."""

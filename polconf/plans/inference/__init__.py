@@ -1,1 +1,0 @@
-"""Plans that say how sure a figure is: intervals, disparities, comparisons and slices."""

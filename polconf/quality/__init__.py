@@ -1,1 +1,0 @@
-"""Audits, gates and drift: work on the small results that engines return."""

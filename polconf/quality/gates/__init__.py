@@ -1,1 +1,0 @@
-"""Gates: rules are read, their subjects measured, and the values judged."""

@@ -1,0 +1,165 @@
+"""What `by` means: the keys that split the rows, and the totals over them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from numbers import Real
+from typing import TypeAlias
+
+import polars as pl
+
+from polconf.errors import Limit, UsageError, listing
+from polconf.ir.plan import Output
+from polconf.ir.steps import CardinalityLimit, Stack, Step, Table, keep
+from polconf.ir.terms import Term, bucket, cases, col, lit, null_like, position, when
+from polconf.tasks.columns import at_precision, require_numeric
+
+BIN_EDGES = Limit(1_000, "edges of bins", "Use coarser bins.")
+SEGMENTS = Limit(5_000_000, "segments", "Is that an id? Use coarser segments, or bins of a number.")
+COMPARED_SEGMENTS = replace(SEGMENTS, most=1_000_000)
+
+
+@dataclass(frozen=True)
+class Key:
+    """A segment for each value of a column. Subclasses group by something made from it."""
+
+    column: str
+
+    def group(self, raw: Term, dtype: pl.DataType | None) -> Term:
+        """What rows are grouped by."""
+        if dtype is not None and (dtype.is_nested() or dtype == pl.Object):
+            raise UsageError(f"Column {self.column!r} is {dtype}. Segment by a plain column.")
+        return raw.cast("text") if dtype == pl.Null else raw
+
+    def output(self, group: Term, dtype: pl.DataType | None) -> Output:
+        if isinstance(dtype, pl.Enum):
+            return Output(self.column, group.cast("text"), dtype)
+        if dtype in (pl.Categorical, pl.Null):
+            return Output(self.column, group.cast("text"), pl.String())
+        return Output(self.column, group, dtype)
+
+    def order(self, group: Term, dtype: pl.DataType | None) -> Term:
+        shown = self.output(group, dtype).term
+        if isinstance(dtype, pl.Enum) and len(dtype.categories):
+            return position(shown, dtype.categories.to_list())
+        return shown
+
+
+@dataclass(frozen=True)
+class Bins(Key):
+    """See `polconf.bins`."""
+
+    edges: tuple[float, ...]
+
+    def __post_init__(self) -> None:
+        finite = all(isinstance(edge, Real) and math.isfinite(edge) for edge in self.edges)
+        rising = finite and all(low < high for low, high in pairwise(self.edges))
+        BIN_EDGES.require(len(self.edges))
+        if not rising or not self.edges:
+            raise UsageError(
+                f"The edges of bins for {self.column!r} must be finite "
+                "numbers in rising order, such as [25, 45, 65]."
+            )
+
+    @property
+    def names(self) -> list[str]:
+        edges = [repr(float(edge)).removesuffix(".0") for edge in self.edges]
+        return [f"< {edges[0]}", *(f"[{a}, {b})" for a, b in pairwise(edges)), f">= {edges[-1]}"]
+
+    def group(self, raw: Term, dtype: pl.DataType | None) -> Term:
+        require_numeric(self.column, dtype, "bin")
+        value = raw.cast("double")
+        return when(value.is_number(), bucket(value, [at_precision(e, dtype) for e in self.edges]))
+
+    def output(self, group: Term, dtype: pl.DataType | None) -> Output:
+        named = cases((group.eq(index), name) for index, name in enumerate(self.names))
+        return Output(self.column, named, pl.Enum(self.names))
+
+    def order(self, group: Term, dtype: pl.DataType | None) -> Term:
+        return group
+
+
+By: TypeAlias = str | Key | Iterable[str | Key] | None
+
+
+def as_keys(by: By) -> list[Key]:
+    listed = (
+        [] if by is None else by if isinstance(by, Iterable) and not isinstance(by, str) else [by]
+    )
+    return [key if isinstance(key, Key) else Key(key) for key in listed]
+
+
+class Segments:
+    def __init__(
+        self, source: Table, by: By, *, totals: bool = False, limit: Limit | None = SEGMENTS
+    ) -> None:
+        self.by, self.limit = as_keys(by), limit
+        self.keys = [f"segment_{index + 1}" for index in range(len(self.by))]
+        self.reads = {
+            f"raw_{name}": source.resolve(key.column)
+            for name, key in zip(self.keys, self.by, strict=True)
+        }
+        self._dtypes = [source.dtype(column) for column in self.reads.values()]
+        self.totals = totals
+        # `keys` group the rows; `names` tell apart the rows of a result, totals included.
+        self.names = [*self.keys, "scope_id"] if totals else self.keys
+
+    @property
+    def limits(self) -> list[CardinalityLimit]:
+        """Bins and windows are few, whatever their columns hold."""
+        plain = {f"raw_{name}": key.column for name, key, _ in self._each() if type(key) is Key}
+        if not plain or self.limit is None:
+            return []
+        message = self.limit.message(where=f" by {listing([*plain.values()])}")
+        return [CardinalityLimit(tuple(plain), self.limit.most, message)]
+
+    @property
+    def columns(self) -> list[str]:
+        """What the result calls the keys."""
+        return [key.column for key in self.by]
+
+    def _each(self) -> Iterable[tuple[str, Key, pl.DataType | None]]:
+        return zip(self.keys, self.by, self._dtypes, strict=True)
+
+    @property
+    def groups(self) -> dict[str, Term]:
+        return {name: key.group(col(f"raw_{name}"), dtype) for name, key, dtype in self._each()}
+
+    @property
+    def _scopes(self) -> Sequence[tuple[str, Sequence[str]]]:
+        margins = [(f"by {key.column}", [name]) for name, key, _ in self._each()]
+        segments = [("segment", self.keys)] if self.keys else []
+        return [*segments, *(margins if len(margins) > 1 else []), ("overall", [])]
+
+    def expand(self, step: Step) -> Step:
+        """With totals, each row again for each total that it is part of."""
+        if not self.totals:
+            return step
+        variants = [
+            keep(step.names)
+            | {key: null_like(col(key)) for key in self.keys if key not in kept}
+            | {"scope_id": lit(index)}
+            for index, (_, kept) in enumerate(self._scopes)
+        ]
+        return Stack(step, variants, "with_totals")
+
+    @property
+    def outputs(self) -> list[Output]:
+        keys = [key.output(col(name), dtype) for name, key, dtype in self._each()]
+        if not self.totals:
+            return keys
+        scope = cases((col("scope_id").eq(i), name) for i, (name, _) in enumerate(self._scopes))
+        return [*keys, Output("scope", scope, pl.String())]
+
+    @property
+    def internal_outputs(self) -> list[Output]:
+        """The keys under polconf's own names, with which nothing can collide."""
+        return [replace(key, name=name) for key, name in zip(self.outputs, self.names, strict=True)]
+
+    @property
+    def order(self) -> list[Term]:
+        keys = [key.order(col(name), dtype) for name, key, dtype in self._each()]
+        return [col("scope_id"), *keys] if self.totals else keys
