@@ -34,6 +34,7 @@ def binary(
     missing_pred: MissingPred | None = None,
     weight: str | None = None,
     count: str | None = None,
+    cluster: str | None = None,
     truth_from: Any = None,
     id: str | Iterable[str] | None = None,
     engine: str | None = None,
@@ -68,6 +69,8 @@ def binary(
             Otherwise ("drop") it is left out.
         weight: A column of sampling weights.
         count: A column that says how many rows each row stands for.
+        cluster: A column, such as a customer's id, whose rows are not independent of each other.
+            Every interval and test allows for that.
         truth_from: A second source, which holds the column `truth`.
         id: The column, or the columns, that `truth_from` shares with the predictions.
         engine: "polars" or "duckdb". Defaults to the database that holds the rows, else Polars.

@@ -54,6 +54,7 @@ class _Columns:
     ] = None
     weight: Annotated[str | None, _column("Sampling weights.")] = None
     count: Annotated[str | None, _column("How many rows each row stands for.")] = None
+    cluster: Annotated[str | None, _column("An id whose rows are not independent.")] = None
     multiclass: Annotated[bool, Option("--multiclass", help="More than two classes.")] = False
     scores: Annotated[
         list[str] | None,
@@ -109,6 +110,8 @@ class Inputs(ReadingOptions, _Columns):
             "engine": self.engine,
             "memory_limit": self.memory_limit,
         } | ({} if late is None else {"truth_from": late, "id": self.ids})
+        if self.cluster is not None:
+            shared["cluster"] = self.cluster
 
         def label(text: str) -> object:
             if truth is not None:

@@ -84,12 +84,13 @@ class BinaryTask(Task):
         missing_pred: MissingPred | None = None,
         weight: str | None = None,
         count: str | None = None,
+        cluster: str | None = None,
     ) -> None:
         _require_coherent(pred, score, threshold, higher_is, score_is)
         if favourable is not None:
             require_choice("favourable", favourable, get_args(Outcome))
         columns = {"truth": truth, "pred": pred, "score": score}
-        super().__init__(source, columns, weight, count, missing_pred)
+        super().__init__(source, columns, weight, count, missing_pred, cluster)
         self.settings |= {"score": score, "threshold": threshold, "positive": positive}
         self.settings |= {"higher_is": higher_is, "score_is": score_is, "favourable": favourable}
         self.score_is, self.favourable = score_is, favourable

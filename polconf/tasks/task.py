@@ -44,7 +44,7 @@ FOUND_LABELS = Limit(
     1_000_000, "different labels", "Is it an id or a score? Name the column of classes."
 )
 TRUTH, PRED, MASS, LABEL = col("truth"), col("pred"), col("mass"), col("label")
-OUTSIDE_UNIT = col("outside_unit")
+OUTSIDE_UNIT, CLUSTER = col("outside_unit"), col("cluster_id")
 # Another model's columns start with this, on rows that hold two models.
 OTHER = "other_"
 
@@ -69,7 +69,7 @@ class Task(ABC):
 
     A clean row has `truth` and, where the task has them, `pred`, scores and `mass` (weight times
     count). `has_score` and `has_weight` are false where those are missing, and `outside_unit` is
-    true where a score, as it is given, lies outside [0, 1].
+    true where a score, as it is given, lies outside [0, 1]. With clusters it has `cluster_id`.
     """
 
     label_type: LabelType
@@ -94,12 +94,14 @@ class Task(ABC):
         weight: str | None,
         count: str | None,
         missing_pred: MissingPred | None,
+        cluster: str | None = None,
     ) -> None:
         """`columns` names the task's other columns, by role."""
         if missing_pred is not None:
             require_choice("missing_pred", missing_pred, get_args(MissingPred))
         # A text file reads all that it has been told of in one pass, and types labels together.
-        for role, column in {**columns, "count": count, "weight": weight}.items():
+        columns = {**columns, "count": count, "weight": weight, "cluster": cluster}
+        for role, column in columns.items():
             if column is not None:
                 source.resolve(column, role)
         self.source = source
@@ -121,6 +123,9 @@ class Task(ABC):
             self._read_count(count)
         if weight is not None:
             self._read_weight(weight)
+        self.clustered = cluster is not None
+        if cluster is not None:
+            self._read_cluster(cluster)
         if isinstance(source, LateLabels):
             self._forbid("id", COPIES, DUPLICATE_MESSAGE)
 
@@ -183,6 +188,14 @@ class Task(ABC):
         usable = self._read_multiplier("weight", weight, weight < inf, message)
         mass = weight * self.definitions["repeats"] if self.counted else weight
         self.definitions["mass"] = when(usable, mass)
+
+    def _read_cluster(self, column: str) -> None:
+        self.settings["cluster"] = column
+        raw, dtype = self.read("cluster", column), self.dtypes["cluster"]
+        if dtype is not None and (dtype.is_nested() or dtype == pl.Object):
+            raise UsageError(f"Column {column!r} is {dtype}. A cluster's id is a number or text.")
+        is_float = dtype is not None and dtype.is_float()
+        self.definitions[CLUSTER.value] = when(raw.is_number(), raw) if is_float else raw
 
     # Variants of the task.
 
