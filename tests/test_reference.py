@@ -73,18 +73,21 @@ def stated_limits():
     return LIMIT.findall((ROOT / "docs" / "meanings.md").read_text(encoding="utf-8"))
 
 
+def limits_in_the_code():
+    pattern = re.compile(r"^([A-Z_]+) = (?:Limit\(|replace\([A-Z_]+, most=)", re.MULTILINE)
+    for file in (ROOT / "polconf").rglob("*.py"):
+        module = ".".join(file.relative_to(ROOT / "polconf").with_suffix("").parts)
+        for name in pattern.findall(file.read_text("utf-8")):
+            yield module.removesuffix(".__init__"), name
+
+
 @pytest.mark.parametrize(("stated", "module", "name"), stated_limits())
 def test_a_stated_limit_is_the_one_in_the_code(stated, module, name):
-    assert stated == f"{getattr(importlib.import_module(f'polconf.{module}'), name):,}"
+    assert stated == f"{getattr(importlib.import_module(f'polconf.{module}'), name).most:,}"
 
 
 def test_every_limit_is_stated():
-    package = ROOT / "polconf"
-    # A limit is a constant that the message of an error quotes.
-    quoted = re.compile(r"raise \w+Error\((?:(?!\n\n).)*?\{(_?(?:MOST|LONGEST)_\w+)", re.DOTALL)
-    in_code = {name for f in package.rglob("*.py") for name in quoted.findall(f.read_text("utf-8"))}
-    assert in_code
-    assert in_code - {name for _, _, name in stated_limits()} == set()
+    assert {*limits_in_the_code()} == {(module, name) for _, module, name in stated_limits()}
 
 
 def test_ci_runs_the_test_command_of_the_readme():

@@ -39,8 +39,6 @@ def metrics(
         return data.query(display, task.summarise(segments, Needs(selection, averaging)).plan)
     wanted = selection if ci_for is None else task.select(ci_for, per_class=per_class)
     if strangers := [asked.column for asked in wanted.asked if asked not in selection.asked]:
-        raise UsageError(
-            f"{option('ci_for')} names {listing(strangers)}. Ask for it among the metrics too."
-        )
+        raise UsageError(f"ci_for names {listing(strangers)}. Ask for it among the metrics too.")
     estimates = estimate(task, segments, Needs(selection, averaging, wanted.asked), confidence)
     return query_of(estimates, data.engine, display, estimates.shown)

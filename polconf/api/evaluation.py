@@ -8,14 +8,14 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar
 
 from polconf.analyses import Predictions
 from polconf.analyses.intervals import Confidence, Method
 from polconf.api.keywords import checks_keywords
 from polconf.api.options import Options
 from polconf.engines.base import Engine, columns_read
-from polconf.errors import UsageError
+from polconf.errors import UsageError, option, task_name
 from polconf.metrics.averages import Average
 from polconf.metrics.selection import Names
 from polconf.queries import notebook
@@ -74,7 +74,7 @@ class Evaluation(Generic[TaskT]):
         *,
         by: By = None,
         totals: bool = False,
-        average: Average = "macro",
+        average: Average | Literal["auto"] = "auto",
         zero_division: float | None = None,
         ci: float | None = None,
         ci_for: Names = None,
@@ -92,7 +92,7 @@ class Evaluation(Generic[TaskT]):
             names: Metrics, as a list or with commas, or "all". Defaults to the usual ones.
             by: The segments: columns, `pcf.bins` or `pcf.window`.
             totals: Adds rows for the whole table and each segment column, told apart by `scope`.
-            average: For several classes: "macro", "micro" or "weighted".
+            average: For several classes: "macro" (what "auto" takes), "micro" or "weighted".
             zero_division: For several classes: the value of a class whose rate is undefined.
             ci: A level such as 0.95, which adds `<metric>_low` and `<metric>_high`.
             ci_for: The metrics that get intervals. Defaults to all.
@@ -108,7 +108,7 @@ class Evaluation(Generic[TaskT]):
         confidence = Confidence.if_asked(ci, ci_method=ci_method, resamples=resamples, seed=seed)
         segments, averaging = (
             self.predictions.segments(by, totals=totals),
-            Averaging(False, average, zero_division),
+            self._averaging(average, zero_division),
         )
         return metrics(self.predictions, names, segments, averaging, confidence, ci_for)
 
@@ -156,7 +156,7 @@ class Evaluation(Generic[TaskT]):
         against: Against | None = None,
         within: By = None,
         min_n: int = 0,
-        average: Average = "macro",
+        average: Average | Literal["auto"] = "auto",
         zero_division: float | None = None,
         ci: float = 0.95,
         ci_method: Method | None = None,
@@ -173,7 +173,7 @@ class Evaluation(Generic[TaskT]):
                 or the "best" by each metric (the highest, where neither direction is better).
             within: Columns within whose segments the comparisons are made.
             min_n: A segment with fewer rows keeps its value, but is compared with nothing.
-            average: For several classes: "macro", "micro" or "weighted".
+            average: For several classes: "macro" (what "auto" takes), "micro" or "weighted".
             zero_division: For several classes: the value of a class whose rate is undefined.
             ci: The level of the intervals.
             ci_method: "auto" takes a closed form where there is one; "bootstrap" always resamples.
@@ -188,7 +188,7 @@ class Evaluation(Generic[TaskT]):
 
         groups, averaging = (
             Groups.of(self.task.source, by, within, min_n),
-            Averaging(False, average, zero_division),
+            self._averaging(average, zero_division),
         )
         confidence = Confidence.of(ci, ci_method=ci_method, resamples=resamples, seed=seed)
         return disparity(self.predictions, names, groups, averaging, confidence, reference, against)
@@ -229,7 +229,7 @@ class Evaluation(Generic[TaskT]):
         other_score_is: ScoreIs | None = None,
         missing_pred: MissingPred | None = None,
         by: By = None,
-        average: Average = "macro",
+        average: Average | Literal["auto"] = "auto",
         zero_division: float | None = None,
         ci: float = 0.95,
         ci_method: Method | None = None,
@@ -253,7 +253,7 @@ class Evaluation(Generic[TaskT]):
             missing_pred: "wrong" counts a labelled row that a model did not answer as its mistake,
                 and "drop" leaves it out for both. Needed if over 1% were answered by only one.
             by: The segments: columns, `pcf.bins` or `pcf.window`.
-            average: For several classes: "macro", "micro" or "weighted".
+            average: For several classes: "macro" (what "auto" takes), "micro" or "weighted".
             zero_division: For several classes: the value of a class whose rate is undefined.
             ci: The level of the intervals.
             ci_method: "auto" takes a closed form where there is one; "bootstrap" always resamples.
@@ -274,7 +274,7 @@ class Evaluation(Generic[TaskT]):
             data.task, **model, higher_is=other_higher_is, score_is=other_score_is
         )
         confidence = Confidence.of(ci, ci_method=ci_method, resamples=resamples, seed=seed)
-        return compare(data, other, names, by, Averaging(False, average, zero_division), confidence)
+        return compare(data, other, names, by, self._averaging(average, zero_division), confidence)
 
     @checks_keywords
     def audit(self, id: str | Iterable[str] | None = None, by: By = None) -> Query:
@@ -348,7 +348,7 @@ class Evaluation(Generic[TaskT]):
         *,
         by: By = None,
         bins: int = 10,
-        average: Average = "macro",
+        average: Average | Literal["auto"] = "auto",
     ) -> Query:
         """A row for each segment: how far scores and predicted classes lie from the baseline's.
 
@@ -364,8 +364,20 @@ class Evaluation(Generic[TaskT]):
         """
         from polconf.analyses.drift import Drift
 
-        averaging = Averaging(average=average or "macro")
+        averaging = self._averaging(average or "auto", None)
         return Drift(self.predictions, self._baseline(baseline), names, by, bins, averaging)
+
+    def _averaging(
+        self, average: Average | Literal["auto"], zero_division: float | None
+    ) -> Averaging:
+        if average == "auto":
+            return Averaging(zero_division=zero_division)
+        if not self.task.has_classes:
+            raise UsageError(
+                f"{option('average')} is for several classes. Drop it for the positive class's "
+                f"metrics, or use {task_name('multiclass')} to average over both."
+            )
+        return Averaging(False, average, zero_division)
 
     def _baseline(self, baseline: Any) -> Predictions[Task]:
         if not isinstance(baseline, Evaluation):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, Literal, TypeAlias, TypeVar
 
 import polars as pl
 
@@ -119,11 +119,17 @@ class Arguments:
     threshold: float | None = None
     weight: Column | None = None
     labels: Iterable[object] | None = None
-    average: Average | None = "macro"
+    average: Average | Literal["auto"] | None = "auto"
     zero_division: float | None = None
     score_is: ScoreIs | None = None
     missing_pred: MissingPred | None = None
     favourable: Outcome | None = None
+
+    @property
+    def checked_average(self) -> Average | None:
+        average = "macro" if self.average == "auto" else self.average
+        Averaging(False, average or "macro", self.zero_division)
+        return average
 
     def task(self, kind: type[TaskT], **own: Any) -> TaskT:
         named: dict[str, Any] = {
@@ -143,7 +149,7 @@ def expression(name: str, given: Arguments) -> pl.Expr:
     several = isinstance(given.second, Mapping) if of_scores else given.labels is not None
     unsuited = ("positive", "threshold") if several else ("labels", "average", "zero_division")
     for option in unsuited:
-        if getattr(given, option) != ("macro" if option == "average" else None):
+        if getattr(given, option) != ("auto" if option == "average" else None):
             cure = "Give labels= for a rate, or the scores as {label: column}."
             raise UsageError(
                 f"{option}= is for two classes. Drop it, or drop labels=."
@@ -151,7 +157,6 @@ def expression(name: str, given: Arguments) -> pl.Expr:
                 else f"{option}= is for several classes. {cure}"
             )
     if several:
-        Averaging(False, given.average or "macro", given.zero_division)
         value = (_multiclass_scores if of_scores else _multiclass_counts)(asked, given)
     elif asked.metric.formula is None:
         raise UsageError(f"{name} is for several classes. Give the scores as {{label: column}}.")
@@ -211,7 +216,7 @@ def _over_classes(records: Iterable[Mapping[str, pl.Expr]], term: Term) -> pl.Ex
 
 def _multiclass_counts(asked: Request, given: Arguments) -> pl.Expr:
     task = given.task(MulticlassTask, pred="second", labels=given.labels)
-    classes, average, zero_division = task.labels or (), given.average, given.zero_division
+    classes, average, zero_division = task.labels or (), given.checked_average, given.zero_division
     EXPRESSION_CLASSES.require(len(classes))
     rows, roles = given.rows(task), task.select(asked.metric.example).roles
     # The place after the last class is for a label that is missing, in a row that is used.
@@ -264,7 +269,10 @@ def _class_counts(index: int) -> dict[str, Term]:
 
 def _multiclass_scores(asked: Request, given: Arguments) -> pl.Expr:
     roles = {label: f"score_{index}" for index, label in enumerate(given.second)}
-    task, average = given.task(MulticlassTask, scores=roles, labels=given.labels), given.average
+    task, average = (
+        given.task(MulticlassTask, scores=roles, labels=given.labels),
+        given.checked_average,
+    )
     task.select(asked.metric.example)
     rows = given.rows(task, **{roles[label]: column for label, column in given.second.items()})
     used, checks = task.has("score") & task.has("weight"), task.score_checks(asked)

@@ -38,7 +38,7 @@ _MEANINGS = {
     "missing_pred": '"wrong" counts a labelled row with no prediction as a mistake.',
     "weight": "Sampling weights: a column's name or an expression.",
     "labels": "The classes in order, which makes the task multiclass.",
-    "average": 'For several classes: "macro", "micro", "weighted", or None for a field for each.',
+    "average": '"macro" (what "auto" takes), "micro", "weighted", or None for a field per class.',
     "zero_division": "For several classes: the value of a class whose rate is undefined.",
 }
 
@@ -55,7 +55,7 @@ class RateFunction(Protocol):
         missing_pred: MissingPred | None = None,
         weight: Column | None = None,
         labels: Iterable[object] | None = None,
-        average: Average | None = "macro",
+        average: Average | Literal["auto"] | None = "auto",
         zero_division: float | None = None,
     ) -> pl.Expr:
         """A count or a rate, as an aggregate. `help()` gives its formula and its arguments."""
@@ -71,7 +71,7 @@ class ScoreFunction(Protocol):
         score_is: ScoreIs | None = None,
         weight: Column | None = None,
         labels: Iterable[object] | None = None,
-        average: Average | None = "macro",
+        average: Average | Literal["auto"] | None = "auto",
     ) -> pl.Expr:
         """A metric of scores, as an aggregate. `help()` gives its formula and its arguments."""
 
@@ -122,7 +122,7 @@ def rate_function(name: str) -> RateFunction:
         missing_pred: MissingPred | None = None,
         weight: Column | None = None,
         labels: Iterable[object] | None = None,
-        average: Average | None = "macro",
+        average: Average | Literal["auto"] | None = "auto",
         zero_division: float | None = None,
     ) -> pl.Expr:
         return _expression(name, locals())
@@ -140,7 +140,7 @@ def _score_function(name: str) -> ScoreFunction:
         score_is: ScoreIs | None = None,
         weight: Column | None = None,
         labels: Iterable[object] | None = None,
-        average: Average | None = "macro",
+        average: Average | Literal["auto"] | None = "auto",
     ) -> pl.Expr:
         return _expression(name, locals())
 
@@ -202,7 +202,7 @@ def fbeta(
     missing_pred: MissingPred | None = None,
     weight: Column | None = None,
     labels: Iterable[object] | None = None,
-    average: Average | None = "macro",
+    average: Average | Literal["auto"] | None = "auto",
     zero_division: float | None = None,
 ) -> pl.Expr:
     return _expression("fbeta", locals(), "beta")
@@ -220,7 +220,7 @@ def kappa(
     missing_pred: MissingPred | None = None,
     weight: Column | None = None,
     labels: Iterable[object] | None = None,
-    average: Average | None = "macro",
+    average: Average | Literal["auto"] | None = "auto",
     zero_division: float | None = None,
 ) -> pl.Expr:
     return _expression("kappa", locals(), "penalty")
@@ -236,7 +236,7 @@ def partial_auc(
     score_is: ScoreIs | None = None,
     weight: Column | None = None,
     labels: Iterable[object] | None = None,
-    average: Average | None = "macro",
+    average: Average | Literal["auto"] | None = "auto",
 ) -> pl.Expr:
     return _expression("partial_auc", locals(), "max_fpr")
 
@@ -251,7 +251,7 @@ def ece(
     score_is: ScoreIs | None = None,
     weight: Column | None = None,
     labels: Iterable[object] | None = None,
-    average: Average | None = "macro",
+    average: Average | Literal["auto"] | None = "auto",
 ) -> pl.Expr:
     return _expression("ece", locals(), "bins")
 
@@ -265,6 +265,7 @@ def top_k_accuracy(
     score_is: ScoreIs | None = None,
     weight: Column | None = None,
     labels: Iterable[object] | None = None,
+    average: Average | Literal["auto"] | None = "auto",
 ) -> pl.Expr:
     return _expression("top_k_accuracy", locals(), "k")
 

@@ -240,7 +240,7 @@ class BinaryTask(Task):
             return [self._range_check("range", f"so they are no {self.score_is}. {cure}")]
         checks = []
         if self.score_is is None and from_scores and self.settings["threshold"] is None:
-            cure = f"Give {option('threshold')}, or {option('score_is', 'logit')} for logits."
+            cure = f"Give {option('threshold')}. For logits, give {option('score_is', 'logit')}."
             checks.append(self._range_check("threshold", f"so 0.5 is no default threshold. {cure}"))
         if self.score_is is None and "score" in roles and self.has_pred and self.sign > 0:
             checks.append(self._confidence_check())

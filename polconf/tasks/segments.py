@@ -57,10 +57,9 @@ class Bins(Key):
     def __post_init__(self) -> None:
         finite = all(isinstance(edge, Real) and math.isfinite(edge) for edge in self.edges)
         rising = finite and all(low < high for low, high in pairwise(self.edges))
-        BIN_EDGES.require(len(self.edges))
-        if not rising or not self.edges:
+        if not rising or not 1 <= len(self.edges) <= BIN_EDGES.most:
             raise UsageError(
-                f"The edges of bins for {self.column!r} must be finite "
+                f"The edges of bins for {self.column!r} must be 1 to {BIN_EDGES.most:,} finite "
                 "numbers in rising order, such as [25, 45, 65]."
             )
 

@@ -26,7 +26,7 @@ def test_a_table(polconf, saved):
         "g    n n_missing recall\n"
         "a    3         1  0.333\n"
         "null 1         0   null\n"
-        "\n4 rows used, 1 left out for missing values.\n"
+        "\n4 rows used, 1 left out: 1 with no label.\n"
     )
 
 

@@ -15,19 +15,28 @@ def expression(name, truth, second, **options):
     return getattr(pcf, function)(truth, second, *arguments, **options).alias(asked.column)
 
 
-def binary_expression(asked, *, truth, pred=None, score=None, threshold=0.5, **options):
-    if asked.metric.kind not in ("count", "rate"):
+def binary_expression(asked, *, truth=None, pred=None, score=None, threshold=None, **options):
+    if (favourable := options.pop("favourable", None)) and asked.metric.name == "favourable_rate":
+        options["favourable"] = favourable
+    if asked.metric.of_scores:
+        options.pop("missing_pred", None)
         return expression(asked, truth, score, **options)
     if pred is None:
+        threshold = 0.5 if threshold is None and "score_is" not in options else threshold
         return expression(asked, truth, score, threshold=threshold, **options)
+    options.pop("score_is", None)
     return expression(asked, truth, pred, **options)
 
 
-def multiclass_expression(asked, *, truth, pred=None, scores=None, zero_division=None, **options):
+def multiclass_expression(
+    asked, *, truth=None, pred=None, scores=None, zero_division=None, **options
+):
     if asked.metric.kind in ("ranking", "loss"):
+        options.pop("missing_pred", None)
         return expression(asked, truth, scores, **options)
     if asked.metric.kind == "pairs" or pred is None or "labels" not in options:
         return None
+    options.pop("score_is", None)
     return expression(asked, truth, pred, zero_division=zero_division, **options)
 
 
@@ -42,21 +51,13 @@ class CrossChecked:
     def metrics(self, names=None, *, by=None, **options):
         result = self._evaluation.metrics(names, by=by, **options)
         roles = self._options | options
-        if names in (None, "all") or {"count", "higher_is", "totals"} & set(roles):
+        if names in (None, "all") or {"count", "higher_is", "totals", "ci"} & set(roles):
+            return result
+        if roles.get("score_is") == "confidence":
             return result
         built = [self._build(asked, **roles) for asked in requests(names)]
         if wanted := [one for one in built if one is not None]:
-            # A query leaves a row out of all metrics, but an expression sees only its own columns.
-            scores = [roles.get("score"), *roles.get("scores", {}).values()]
-            named = [self._frame[name] for name in (roles.get("pred"), *scores) if name]
-            whole = pl.all_horizontal(
-                column.fill_nan(None).is_not_null()
-                if column.dtype.is_float()
-                else column.is_not_null()
-                for column in named
-            )
-            truth = self._frame[roles["truth"]]
-            frame = self._frame.with_columns(pl.when(whole).then(truth).alias(truth.name))
+            frame = self._frame
             if by is None:
                 theirs = frame.select(wanted)
             else:

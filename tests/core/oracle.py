@@ -34,19 +34,35 @@ def at_precision(number, dtype):
     return pl.Series([float(number)]).cast(dtype).item()
 
 
-def segments(table):
-    """For each segment in order: its key, `n`, `n_missing` and the rows that are used."""
+OF_SCORES = (
+    "roc_auc",
+    "ks",
+    "average_precision",
+    "partial_auc",
+    "log_loss",
+    "brier",
+    "ece",
+    "top_k",
+)
+
+
+def segments(table, names=("f1", "ks")):
+    """For each segment in order: its key, `n`, `n_missing` and the rows that these metrics use."""
     options, found = table.options, defaultdict(list)
-    roles = [
-        options[role] for role in ("truth", "pred", "score", "weight", "count") if role in options
-    ]
     scores = list(options.get("scores", {}).values())
+    of_score = scores or [options.get("score")]
+    needed = [options.get(role) for role in ("truth", "weight", "count")]
+    for name in names:
+        needed += (
+            [options["pred"]] if "pred" in options and not name.startswith(OF_SCORES) else of_score
+        )
+    needed = [name for name in needed if name is not None]
     if table.by is None:
         found[None] = []
     for row in table.frame.iter_rows(named=True):
         weight, count = row.get(options.get("weight"), 1), row.get(options.get("count"), 1)
         if weight != 0 and count != 0:
-            whole = all(row[name] is not None and row[name] == row[name] for name in roles + scores)
+            whole = all(row[name] is not None and row[name] == row[name] for name in needed)
             score = [row[name] for name in scores] or row.get(options.get("score"))
             used = whole and Row(
                 row[options["truth"]], row.get(options.get("pred")), score, weight * count
@@ -145,6 +161,13 @@ def surprise(probability):
     return -log(min(max(probability, EPSILON), 1 - EPSILON))
 
 
+def _having(rows, role):
+    """All the rows if they all have this, and else none: a metric that needs it is not wanted."""
+    values = (getattr(row, role) for row in rows)
+    flat = (one for value in values for one in (value if isinstance(value, list) else [value]))
+    return rows if all(one is not None and one == one for one in flat) else []
+
+
 def binary(table, rows):
     options, positive = table.options, table.labels[1]
     scores = table.frame[options["score"]]
@@ -153,7 +176,8 @@ def binary(table, rows):
         threshold = at_precision(options.get("threshold", 0.5), scores.dtype)
         for row in rows:
             row.pred = table.labels[sign * row.score >= sign * threshold]
-    scored = [(row.truth == positive, sign * row.score, row.mass) for row in rows]
+    scored = [(row.truth == positive, sign * row.score, row.mass) for row in _having(rows, "score")]
+    rows = _having(rows, "pred")
     values = rates(rows, positive) | agreement(rows, table.labels) | ranking(scored)
     if sign < 0 or not scores.drop_nans().is_between(0, 1).all():
         return values
@@ -170,25 +194,29 @@ def multiclass(table, rows, average):
         for row in rows:
             row.pred = labels[row.score.index(max(row.score))]
 
-    def weight(label):
-        return 1 if average == "macro" else fsum(row.mass for row in rows if row.truth == label)
+    def averaged(rows, each, names):
+        def weight(label):
+            return 1 if average == "macro" else fsum(r.mass for r in rows if r.truth == label)
 
+        return {name: mean((one[name], weight(k)) for k, one in each.items()) for name in names}
+
+    rows, scored = _having(rows, "pred"), _having(rows, "score")
     present = [label for label in labels if any(label in (r.truth, r.pred) for r in rows)]
     each = {label: rates(rows, label) for label in present}
     for values in each.values():
         if values["precision"] is None:  # The class is in the truth, and never predicted.
             values |= {"precision": 0, "fpr": 1 if values["fpr"] is None else values["fpr"]}
-    if "scores" in table.options:
-        for label, values in each.items():
-            values |= ranking(
-                [(r.truth == label, r.score[labels.index(label)], r.mass) for r in rows]
-            )
-    names = ["precision", "recall", "fpr", "npv", "f1"]
-    names += ["roc_auc", "ks", "average_precision"] * ("scores" in table.options)
-    values = {name: mean((each[label][name], weight(label)) for label in present) for name in names}
+    values = averaged(rows, each, ["precision", "recall", "fpr", "npv", "f1"])
     values["balanced_accuracy"] = mean((each[label]["recall"], 1) for label in present)
     values |= agreement(rows, labels)
-    return values | _of_class_scores(rows, labels) if "scores" in table.options else values
+    if "scores" not in table.options:
+        return values
+    ranked = {
+        label: ranking([(r.truth == label, r.score[index], r.mass) for r in scored])
+        for index, label in enumerate(labels)
+    }
+    values |= averaged(scored, ranked, ["roc_auc", "ks", "average_precision"])
+    return values | _of_class_scores(scored, labels)
 
 
 def _of_class_scores(rows, labels):

@@ -34,10 +34,16 @@ def case(seed, together=1):
     names = random.sample(every, random.choice([2, 4, len(every)]))
     rows = []
     for index, one in enumerate(tables):
-        for key, n, n_missing, used in oracle.segments(one):
+        # Rates and metrics of scores each have their own rows.
+        of_rates, of_scores = (oracle.segments(one, [name]) for name in ("f1", "ks"))
+        for (key, n, n_missing, _), *sides in zip(
+            oracle.segments(one, names), of_rates, of_scores, strict=True
+        ):
             if together == 1 or n + n_missing:
                 keys = [index] * (together > 1) + [key] * (one.by is not None)
-                rows.append((*keys, n, n_missing, *map(define(one, used).get, names)))
+                values = [define(one, used) for *_, used in sides]
+                own = (values[name.startswith(oracle.OF_SCORES)][name] for name in names)
+                rows.append((*keys, n, n_missing, *own))
     return task, table, options | {"names": names, "by": by or None}, rows
 
 

@@ -87,6 +87,8 @@ def binary_table(random, values=None):
     columns["score"] = _column(values, rows, draw, precision, (None, nan))
     if random.random() < 0.3:
         columns["pred"] = _labels(values, rows, labels, dtype)
+        # By chance, a few scores can look like the confidence of the prediction.
+        options["score_is"] = "probability" if is_probability else "raw"
     elif not is_probability or random.random() < 0.5:
         options["threshold"] = random.choice([0, 0.3, 0.7])
     if "threshold" in options and random.random() < 0.2:

@@ -123,7 +123,7 @@ def test_saved_counts_may_hold_the_stand_in_beside_the_negative_label(engine):
 
 def test_a_matrix_is_limited_by_its_cells():
     ev = pcf.multiclass({"y": range(1_000), "g": [*range(40)] * 25}, truth="y", pred="y")
-    with pytest.raises(pcf.UsageError, match="1,000 classes in 40 segment"):
+    with pytest.raises(pcf.UsageError, match=r"40,000,000 cells.*confusion"):
         ev.matrix(by="g").collect()
 
 

@@ -47,7 +47,14 @@ def test_every_interface_agrees_with_the_definitions(local, seed):
 
 
 def used_rows(table):
+    """As scikit-learn must have it, the table keeps only the rows that have every column."""
     table.by = None
+    named = [table.options.get(role) for role in ("pred", "score")]
+    named += table.options.get("scores", {}).values()
+    for column in (table.frame[name] for name in named if name):
+        kept = table.frame[column.name]
+        kept = kept.fill_nan(None) if kept.dtype.is_float() else kept
+        table.frame = table.frame.filter(kept.is_not_null())
     ((*_, rows),) = oracle.segments(table)
     return rows
 

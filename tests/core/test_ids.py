@@ -2,6 +2,7 @@
 
 import gc
 import weakref
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -14,6 +15,7 @@ from polconf.engines import cardinality
 from polconf.ir.terms import col
 from polconf.sources import open_source
 from polconf.tasks.multiclass import MulticlassTask
+from polconf.tasks.task import FOUND_LABELS
 
 
 @pytest.fixture(scope="module")
@@ -46,13 +48,13 @@ def test_an_id_as_a_segment(ids, name, way):
 def test_an_id_as_a_label(ids, engine, tmp_path):
     ids.head(1_200_000).select("id", "few").write_parquet(path := tmp_path / "ids.parquet")
     ev = pcf.multiclass(path, truth="few", pred="id", engine=engine)
-    with pytest.raises(pcf.UsageError, match="'id' holds over 1,000,000 different labels"):
+    with pytest.raises(pcf.UsageError, match="over 1,000,000 different labels in 'id'"):
         ev.per_class().collect()
-    with pytest.raises(pcf.UsageError, match="'id' holds over 100,000 different labels"):
+    with pytest.raises(pcf.UsageError, match="over 100,000 different labels in 'id'"):
         ev.fairness(by="few").collect()
-    with pytest.raises(pcf.UsageError, match="'id' holds over 100,000 different labels"):
+    with pytest.raises(pcf.UsageError, match="over 100,000 different labels in 'id'"):
         ev.report(tmp_path / "report.html")
-    with pytest.raises(pcf.UsageError, match="'s' holds over 5,000,000 different labels"):
+    with pytest.raises(pcf.UsageError, match="over 5,000,000 different labels in 's'"):
         pcf.binary(ids, truth="y", pred="s", engine=engine).metrics().collect()
 
 
@@ -68,23 +70,23 @@ def test_text_files_once_read_are_not_looked_at_again(tmp_path):
         (tmp_path / f"{index}.csv").write_text("y,p\n1,1\n")
     ev = pcf.binary(tmp_path, truth="y", pred="p")
     (tmp_path / "0.csv").unlink()
-    assert ev.sizes().collect().row(0) == (21, 0)
+    assert ev.sizes().collect().row(0)[:2] == (21, 0)
 
 
 def test_an_id_as_a_late_label(monkeypatch):
-    monkeypatch.setattr(MulticlassTask, "most_labels", 10)
+    monkeypatch.setattr(MulticlassTask, "label_limit", replace(FOUND_LABELS, most=10))
     labels = {"id": range(20), "y": range(20)}
     ev = pcf.multiclass({"id": [1], "p": [1]}, truth="y", pred="p", truth_from=labels, id="id")
-    with pytest.raises(pcf.UsageError, match="'y' holds over 10 different labels"):
+    with pytest.raises(pcf.UsageError, match="over 10 different labels in 'y'"):
         ev.metrics().collect()
 
 
 def test_classes_up_to_the_limit_are_never_refused(monkeypatch):
-    monkeypatch.setattr(MulticlassTask, "most_labels", 50_000)
+    monkeypatch.setattr(MulticlassTask, "label_limit", replace(FOUND_LABELS, most=50_000))
     for start in range(0, 500_000, 100_000):
         labels = np.arange(start, start + 50_000).repeat(2)
         ev = pcf.multiclass({"y": labels}, truth="y", pred="y")
-        assert ev.sizes().collect().row(0) == (100_000, 0)
+        assert ev.sizes().collect().row(0)[:2] == (100_000, 0)
 
 
 def test_bins_of_distinct_numbers_are_few_segments(ids):

@@ -6,19 +6,22 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import polconf as pcf
+from polconf.metrics.rates import FAVOURABLE_RATE
 from polconf.metrics.registry import BUILT_IN, request
 
 BINARY = [metric for metric in BUILT_IN if metric.formula is not None]
-MULTICLASS = [metric for metric in BUILT_IN if metric.kind != "sets"]
+MULTICLASS = [
+    metric for metric in BUILT_IN if metric.kind != "sets" and metric is not FAVOURABLE_RATE
+]
 MULTILABEL = [
     metric
     for metric in BUILT_IN
     if metric.kind in ("count", "rate", "sets")
     and not metric.needs_order
-    and metric.name not in ("accuracy", "error_rate")
+    and metric.name not in ("accuracy", "error_rate", "favourable_rate")
 ]
 TASKS = {
-    "binary": (BINARY, {"truth": "is_zero", "score": "s0"}),
+    "binary": (BINARY, {"truth": "is_zero", "score": "s0", "favourable": "negative"}),
     "multiclass": (MULTICLASS, {"truth": "y", "scores": {0: "s0", 1: "s1", 2: "s2"}}),
     "multilabel": (MULTILABEL, {"truth": "tags", "pred": "found", "labels": [0, 1, 2]}),
 }
@@ -95,7 +98,9 @@ def test_missing_rows_are_only_counted(every_metric):
     unlabelled = ROWS.head(7).drop("y", "is_zero", "tags")
     result = every_metric(pl.concat([ROWS, unlabelled], how="diagonal"))
     assert result["n_missing"].item() == 7
-    assert_same(result, every_metric(ROWS), "n_missing")
+    # Only the rates of the prediction alone can use them.
+    of_answers = result.select(pl.col("^(selection|favourable)_rate$")).columns
+    assert_same(result, every_metric(ROWS), "n_missing", *of_answers)
 
 
 def test_no_rows_give_null_and_never_nan(every_metric):
@@ -108,7 +113,7 @@ def test_values_are_in_range_and_better_models_score_better(task, every_metric):
         worse, better = (result[request(metric.example).column].item() for result in (bad, good))
         assert metric.bounds[0] <= min(worse, better) <= max(worse, better) <= metric.bounds[1]
         # KS measures separation in either direction.
-        if metric.better is not None and metric.name != "ks":
+        if metric.better is not None and metric.name != "ks" and "truth" in metric.roles:
             assert (better > worse) == (metric.better == "higher"), metric.name
 
 

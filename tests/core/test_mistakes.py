@@ -75,7 +75,7 @@ MISTAKES = {
     "name each class once": lambda: multiclass(labels=[1, 1]),
     "classes in order": lambda: multiclass(labels={1, 2}),
     "disagree on 3": lambda: multiclass(labels=[1, 2, 3], scores={1: "score", 2: "score"}),
-    "maps each of 2 to": lambda: multiclass(scores=["score", "score"]),
+    "maps each of 2 or more": lambda: multiclass(scores=["score", "score"]),
     "2,001 classes": lambda: multiclass(labels=range(2001)).matrix(),
     "two meanings": lambda: multilabel().metrics("accuracy"),
     "not defined for lists": lambda: multilabel().metrics("roc_auc"),

@@ -112,7 +112,7 @@ def test_a_row_for_each_id_and_threshold_or_class_is_refused(engine):
     scored = pcf.binary(frame, truth="y", score="s", engine=engine)
     labelled = pcf.multiclass(frame, truth="y", pred="y", labels=range(501), engine=engine)
     for query in (scored.at_thresholds([1] * 501, by="id"), labelled.per_class(by="id")):
-        with pytest.raises(pcf.DataError, match=r"over 25,000,000 cells.*id column"):
+        with pytest.raises(pcf.DataError, match=r"25050000 cells.*limit of 25,000,000.*an id"):
             query.collect()
 
 

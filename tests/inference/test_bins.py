@@ -12,7 +12,7 @@ NAMES = ["< 9", "[9, 25)", "[25, 100)", ">= 100"]
 
 def sizes(run, by, **columns):
     frame = pl.DataFrame(columns).with_columns(y=True)
-    return run.binary(frame, truth="y", pred="y").sizes(by=by).drop("n_missing")
+    return run.binary(frame, truth="y", pred="y").sizes(by=by).drop("^n_missing.*$")
 
 
 def test_an_edge_starts_a_bin_and_bins_come_in_order(run):

@@ -177,8 +177,8 @@ def test_runs_of_one_class_are_one_cell(engine):
     evaluation = pcf.binary(data, truth="y", score="s", engine=engine)
 
     def masses(name):
-        subject, whole = evaluation.task, Segments(evaluation.task.source, None)
-        step, _ = cells.runs(subject, subject.choose(name).asked, whole)
+        task, whole = evaluation.task, Segments(evaluation.task.source, None)
+        step, _ = cells.runs(task, task.select(name).asked, whole, per_class=False)
         return (
             evaluation.engine.run(step).sort("score", "actual", descending=True)["mass"].to_list()
         )
@@ -199,7 +199,7 @@ def test_tables_past_the_limits_are_refused():
     many = pcf.multiclass(
         {"y": [0, 1], "s": [0.1, 0.2]}, truth="y", scores=dict.fromkeys(range(51), "s")
     )
-    with pytest.raises(pcf.UsageError, match="takes 50 classes"):
+    with pytest.raises(pcf.UsageError, match=r"51 classes.*limit of 50"):
         many.metrics("roc_auc_ovo", ci=0.95).collect()
 
 

@@ -104,10 +104,11 @@ def test_other_tasks_compare_their_averages(engine):
 def test_a_row_that_either_model_lacks_is_left_out_of_both(run):
     row = pl.int_range(pl.len())
     frame = sample().with_columns(s=pl.when(row >= 10).then("s"), t=pl.when(row < 220).then("t"))
-    found = run.binary(frame, truth="y", score="s").compare(score="t")
+    found = run.binary(frame, truth="y", score="s").compare(score="t", missing_pred="drop")
     expected = pcf.binary(frame[10:220], truth="y", score="s").compare(score="t").collect()
     assert found["n"].to_list() == [210, 210]
-    assert_frame_equal(found, expected, check_dtypes=False)
+    assert found["n_missing"].to_list() == [frame.height - 210] * 2
+    assert_frame_equal(found.drop("n_missing"), expected.drop("n_missing"), check_dtypes=False)
 
 
 def test_labels_may_come_from_another_table(engine):
@@ -138,7 +139,7 @@ def test_a_model_does_not_differ_from_itself_and_yet_has_width(engine):
 
 
 def test_a_model_that_ranks_alike_is_known_to_within_a_few_rows(run):
-    frame = sample().with_columns(t=pl.col("s") * 2)
+    frame = sample().with_columns(t=pl.col("s") / 2)
     found = run.binary(frame, truth="y", score="s").compare("roc_auc", score="t")
     reach = Z**2 / (frame["y"].sum() + Z**2)
     assert ends(found, "difference") == approx((-reach, reach))

@@ -145,9 +145,9 @@ def test_several_classes_compare_their_averages(engine):
 
 
 def test_an_id_against_the_rest_is_refused(engine):
-    rows = np.arange(int(rest.MOST_REST_ROWS**0.5) + 1)
+    rows = np.arange(int(rest.REST_ROWS.most**0.5) + 1)
     evaluation = pcf.binary({"y": rows % 2, "id": rows}, truth="y", pred="y", engine=engine)
-    with pytest.raises(pcf.DataError, match=f"to {len(rows) ** 2} rows"):
+    with pytest.raises(pcf.DataError, match=f"are {len(rows) ** 2} rows"):
         evaluation.disparity("accuracy", by="id", against="rest").collect()
 
 

@@ -157,7 +157,7 @@ def test_invalid_data_is_not_audited(run):
 
 
 def test_ids_as_both_classes_and_segments_are_refused(engine):
-    ids = {"id": np.arange(int(fairness.MOST_FAIRNESS_ROWS**0.5) + 1)}
+    ids = {"id": np.arange(int(fairness.SEGMENT_CLASSES.most**0.5) + 1)}
     with pytest.raises(pcf.DataError, match="pairs of a segment and a class"):
         pcf.multiclass(ids, truth="id", pred="id", engine=engine).fairness(by="id").collect()
 

@@ -182,7 +182,7 @@ def test_the_joint_critical_value_matches_scipy():
         ({"ci": float("nan")}, "such as 0.95"),
         ({"seed": 1}, "Add ci=0.95"),
         ({"ci": 0.95, "ci_method": "bca"}, "ci_method"),
-        ({"ci": 0.95, "resample": 500}, "takes no resample="),
+        ({"ci": 0.95, "resample": 500}, "Did you mean 'resamples'"),
         ({"ci": 0.95, "resamples": 10**9}, "100,000"),
         ({"ci": 0.95, "seed": -1}, "seed must be"),
         ({"ci": 0.95, "ci_for": "mcc"}, "ci_for names 'mcc'"),

@@ -133,7 +133,7 @@ def test_an_id_and_an_empty_table_have_no_slices(engine):
     frame = planted().with_columns(id=pl.format("row {}", pl.int_range(pl.len())))
     assert search(frame, "id", engine=engine).is_empty()
     assert search(frame.clear(), FEATURES, engine=engine).schema == search(frame, "id").schema
-    with pytest.raises(pcf.UsageError, match="'id' has over 1,000 values"):
+    with pytest.raises(pcf.UsageError, match=r"over 1,000 values.* in 'id'"):
         search(frame, "id", min_n=1, engine=engine)
     with pytest.raises(pcf.UsageError, match="slices to weigh"):
         search(frame, FEATURES, by="id", bins=10, engine=engine)

@@ -77,10 +77,10 @@ def test_dates_and_times_without_a_zone(run):
     times = [datetime(2026, 1, 4, 23, 30), datetime(2026, 1, 5), None]
     evaluation = run.binary(table(times).with_columns(d=pl.col("t").dt.date()), truth="y", pred="p")
     weeks = [(date(2025, 12, 29), 1, 0), (date(2026, 1, 5), 1, 0), (None, 1, 0)]
-    assert evaluation.sizes(by=window("t", "1w")).rows() == weeks
-    assert evaluation.sizes(by=window("d", "1w", "Asia/Tokyo")).rows() == weeks
+    assert evaluation.sizes(by=window("t", "1w"))[:, :3].rows() == weeks
+    assert evaluation.sizes(by=window("d", "1w", "Asia/Tokyo"))[:, :3].rows() == weeks
     moved = evaluation.sizes(by=window("t", "1w", "Asia/Tokyo", stored_in_utc=True))
-    assert moved.rows() == [(date(2026, 1, 5), 2, 0), (None, 1, 0)]
+    assert moved[:, :3].rows() == [(date(2026, 1, 5), 2, 0), (None, 1, 0)]
 
 
 def test_the_zone_of_the_connection_does_not_matter():
