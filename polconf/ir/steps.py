@@ -204,6 +204,20 @@ class Explode(Unary):
 
 
 @dataclass(eq=False)
+class Unnest(Unary):
+    """`width` rows for each row: one for each `place`, with that item of one or two `vectors`."""
+
+    vectors: Sequence[str]
+    width: int
+    place: str
+    title: str = "class_rows"
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return (*self.input.names, self.place)
+
+
+@dataclass(eq=False)
 class Top(Unary):
     """The first `limit` rows for each key, in ascending order with nulls last."""
 

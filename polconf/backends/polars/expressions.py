@@ -12,6 +12,7 @@ import polars.selectors as cs
 
 from polconf.backends.polars import time
 from polconf.ir.terms import TRUE, Term, constant
+from polconf.ir.vectors import OPS
 
 Columns = Callable[[str], pl.Expr]
 
@@ -98,7 +99,7 @@ def lower(term: Term, columns: Columns = pl.col, *, wide: bool = False) -> pl.Ex
                 return _position(expr(args[0]), [constant(value) for value in args[1:]])
             case "arg_greatest":
                 return _arg_greatest([*map(expr, args)])
-            case "pick":
+            case "pick" | "long_pick":
                 choices = pl.lit(pl.Series([constant(value) for value in args[1:]])).implode()
                 return choices.list.get(expr(args[0]))
             case "window_start":
@@ -107,6 +108,11 @@ def lower(term: Term, columns: Columns = pl.col, *, wide: bool = False) -> pl.Ex
                 return _bucket(expr(args[0]), part.value)
             case "div" if args[1].op == "lit" and constant(args[1]):
                 return expr(args[0]) / expr(args[1])
+            case op if op in OPS:
+                # NumPy is slow to import, and counts do without it.
+                from polconf.backends.polars import vectors
+
+                return vectors.lower(part, expr)
         return _FUNCTIONS[part.op](*map(expr, args))
 
     def typed(part: Term) -> pl.Expr:

@@ -59,6 +59,10 @@ def to_frame(
                 return pl.concat(parts, how="vertical_relaxed")
             case steps.Explode():
                 return frame(step.input).explode(step.column, empty_as_null=True)
+            case steps.Unnest():
+                from polconf.backends.polars.vectors import unnest
+
+                return unnest(frame(step.input), step.vectors, step.width, step.place)
             case steps.Top():
                 return _top(frame(step.input), step)
             case steps.Join(on=[]):

@@ -63,7 +63,9 @@ def simplify(root: Block, dialect: Dialect) -> Block:
         given = {n: known for source in original.inputs[::-1] for n, known in facts[source].items()}
         if isinstance(step, steps.Join):
             given = {name: known - {"never_null"} for name, known in given.items()}
-        facts[original] = {} if isinstance(step, steps.Union | steps.Explode) else given
+        facts[original] = (
+            {} if isinstance(step, steps.Union | steps.Explode | steps.Unnest) else given
+        )
         if isinstance(step, Block):
             has_rows = step.keys is None or bool(step.keys)
             columns = {n: _folded(t, given, dialect, has_rows) for n, t in step.columns.items()}
@@ -96,6 +98,8 @@ def _pruned(ordered: Sequence[Step]) -> dict[Step, Step]:
                 names = names | columns_of(lean.order)
             case steps.Explode():
                 names = {*names, lean.column}
+            case steps.Unnest():
+                names = {*names, *lean.vectors}
             case Cuts():
                 names = {"score"}
         for source in step.inputs:
