@@ -294,10 +294,12 @@ class Evaluation(Generic[TaskT]):
     @checks_keywords
     def check(
         self,
-        rules: Rules,
+        rules: Rules = (),
         *,
+        warn: str | Iterable[str] | None = None,
         by: By = None,
         min_n: int | None = None,
+        max_missing: float | None = None,
         baseline: Any = None,
         id: str | Iterable[str] | None = None,
         per_class: bool | None = None,
@@ -312,8 +314,11 @@ class Evaluation(Generic[TaskT]):
         Args:
             rules: Such as "recall >= 0.8", or the path of a `.toml` rule file, or a list of them.
                 A keyword that is given wins over the file's.
+            warn: More rules, which are reported but never keep the gate from passing.
             by: The segments: columns, `pcf.bins` or `pcf.window`.
             min_n: A value with fewer rows in its denominator is insufficient. Defaults to 30.
+            max_missing: A segment is insufficient if a larger share of its rows lack the
+                prediction, score or weight that a rule needs. Defaults to 0.01.
             baseline: For rules on drift and change, as in `drift`.
             id: For rules on `duplicate_id`, as in `audit`.
             per_class: Holds each class of a multiclass task to the rules on metrics.
@@ -326,17 +331,10 @@ class Evaluation(Generic[TaskT]):
         >>> ev.check(["recall >= 0.55", "roc_auc >= 0.9"], by="sex").status
         'pass'
         """
+        settings = dict(locals())
         from polconf.analyses.gates import GateRun
         from polconf.analyses.gates.rule_files import read_gate
 
-        settings: dict[str, object] = {
-            "by": by,
-            "min_n": min_n,
-            "id": id,
-            "per_class": per_class,
-            "ci": ci,
-        }
-        settings |= {"average": average, "seed": seed, "reference": reference, "against": against}
         before = None if baseline is None else self._baseline(baseline)
         return GateRun(self.predictions, read_gate(rules, settings), before).verdict()
 

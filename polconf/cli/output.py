@@ -64,14 +64,15 @@ class Output:
                 footer = _NO_ROWS + footer if frame.is_empty() else footer
         self.write(frame, sum(key in frame.columns for key in query.keys), footer)
 
-    def write(self, frame: pl.DataFrame, keys: int = 0, footer: str = "") -> None:
+    def write(self, frame: pl.DataFrame, keys: int = 0, footer: str = "", header: str = "") -> None:
         content: str | bytes
         if self.format == "table" and frame.is_empty():
             content = footer.lstrip() or _NO_ROWS
         elif self.format == "table":
             to_file = self.output is not None
             content = (
-                terminal.render(frame, keys, _FILE_WIDTH if to_file else None, whole=to_file)
+                header
+                + terminal.render(frame, keys, _FILE_WIDTH if to_file else None, whole=to_file)
                 + footer
             )
         elif self.format == "parquet":

@@ -7,11 +7,11 @@ import re
 from contextlib import suppress
 from dataclasses import dataclass
 
-from polconf.errors import UsageError
+from polconf.errors import Limit, UsageError
 from polconf.ir.terms import Term, call
 from polconf.metrics.registry import BUILT_IN, request
 
-LONGEST_RULE = 200
+RULE_LENGTH = Limit(200, "characters in a rule", "Write one bound in each.")
 
 _COMPARISONS = {">=": "ge", "<=": "le", "==": "eq", "!=": "ne", ">": "gt", "<": "lt"}
 _RULE = re.compile(
@@ -39,15 +39,16 @@ class Rule:
             raise UsageError(f"In {self.text!r}, the value lies in [{low:g}, {high:g}]. {cure}")
 
 
-def parse_rule(text: str) -> Rule:
-    if isinstance(text, str) and len(text) > LONGEST_RULE:
-        raise UsageError(f"A rule may have {LONGEST_RULE} characters. Write one bound in each.")
-    match = _RULE.fullmatch(text.strip()) if isinstance(text, str) else None
+def parse_rule(text: object) -> Rule:
+    match = None
+    if isinstance(text, str):
+        RULE_LENGTH.require(len(text))
+        match = _RULE.fullmatch(text.strip())
     if match is None or not math.isfinite(bound := float(match["bound"])):
         raise UsageError(
             f"{text!r} is not a rule. Write a metric, a comparison and a number: 'fpr <= 0.05'."
         )
-    rule = Rule(text.strip(), match["subject"].strip(), match["comparison"], bound)
+    rule = Rule(match[0], match["subject"].strip(), match["comparison"], bound)
     rule.require_within(*range_of(rule.subject))
     return rule
 

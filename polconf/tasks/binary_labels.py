@@ -9,6 +9,7 @@ from polconf.errors import option, task_name
 from polconf.ir.terms import (
     FALSE,
     Term,
+    all_of,
     any_of,
     call,
     coalesce,
@@ -20,6 +21,9 @@ from polconf.ir.terms import (
     when,
 )
 from polconf.tasks.task import PRED, TRUTH, Check, Task
+
+# Beside the positive label 1, where none is named.
+_NEGATIVES = (0, -1)
 
 
 class BinaryLabels:
@@ -37,6 +41,14 @@ class BinaryLabels:
         if self._type.kind == "bool":
             return label if self.positive else ~label
         return label.is_null() if self.positive is None else label.eq(self.positive)
+
+    def could_be_negative(self, label: Term) -> Term:
+        """Where a label would be valid as the only one beside the positive."""
+        if not self.is_named:
+            return label.is_in([*map(self._type.value, _NEGATIVES)])
+        if self._type.kind == "text":
+            return call("fold_text", label).ne(call("fold_text", self.positive))
+        return ~self.is_positive(label)
 
     @property
     def are_plain(self) -> bool:
@@ -84,7 +96,7 @@ class BinaryLabels:
                 certain = f"The labels are not numbers or booleans. {cure}"
                 failed = any_of(count(label.not_null()) > 0 for label in labels)
                 return [Check("labels", failed, message, labels, certain)]
-            failed = self._any_label(outside=(0, 1)) & self._any_label(outside=(-1, 1))
+            failed = all_of(self._any_label(outside=(negative, 1)) for negative in _NEGATIVES)
             return [*checks, Check("labels", failed, message, labels)]
         other = self._other_label()
         failed = any_of(
@@ -93,7 +105,7 @@ class BinaryLabels:
             for extreme in (smallest, largest)
         )
         if self._type.kind == "text":
-            failed |= call("fold_text", other).eq(call("fold_text", self.positive))
+            failed |= ~self.could_be_negative(other)
         message = (
             f"The labels are {{found}}, which is not {self.positive!r} and one other label. "
             f"Correct {option('positive')} or the labels, minding case or spaces, "

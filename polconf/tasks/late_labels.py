@@ -103,6 +103,18 @@ class LateLabels:
         repeated = {COPIES.value: when(col("copies") > 1, col(ids[0]))}
         return Select(rows, keep(list(own)) | dict.fromkeys(late, _LABEL) | repeated, "labelled")
 
+    def coverage(self, labels: str, unmatched: str) -> Step:
+        """One row with two counts: the labels, and those whose id no prediction has."""
+        assert self.truth is not None
+        ids = [f"id_{index + 1}" for index in range(len(self.ids))]
+        known = all_of(col(name).not_null() for name in ids)
+        predicted = Filter(self._with_ids(self.predictions, 0, {}, "predicted_ids", ()), known)
+        distinct = Aggregate(predicted, ids, {"copies": count()}, "distinct_ids")
+        rows = self._with_ids(self.labels, 1, {"late_label": self.truth}, "all_labels", ())
+        met = Join(Filter(rows, _LABEL.not_null()), distinct, ids, never_null=ids)
+        counts = {labels: count(), unmatched: count(col("copies").is_null())}
+        return Aggregate(met, (), {name: n.cast("int") for name, n in counts.items()}, "coverage")
+
 
 class _Truth(str):
     """The name of the truth's column, which the predictions may have a column of too."""

@@ -172,7 +172,9 @@ def test_inverted_and_leaked_models(engine):
     assert found(inverted, score="s", higher_is="negative") == []
     assert found(good, score="s", higher_is="negative") == ["inverted"]
     assert found(inverted | {"p": inverted["s"] > 0.5}, pred="p") == ["inverted"]
-    assert found(good | {"s": good["y"] * 0.1 + good["s"] * 0.01}, score="s") == ["too_perfect"]
+    assert found(good | {"s": good["y"] * 0.1 + good["s"] * 0.01}, score="s", threshold=0.05) == [
+        "too_perfect"
+    ]
     assert found(good | {"p": good["y"]}, pred="p") == ["too_perfect"]
     assert found({"y": [0, 1, 0, 1], "s": [0.1, 0.9, 0.2, 0.8]}, score="s") == []
     assert found(good | {"s": np.full(400, 0.3)}, score="s") == ["constant_score"]
@@ -357,7 +359,8 @@ def test_two_classes_are_too_perfect_from_20_rows_of_each(engine, cells, perfect
 
 def test_separated_scores_are_too_perfect_beside_a_nan(engine):
     cells = {(0, 0.1): 20, (1, 0.2): 20, (0, nan): 1, (1, nan): 1}
-    assert findings_of(pcf.binary, cells, engine, score="p") == {"too_perfect", "nan_score"}
+    found = findings_of(pcf.binary, cells, engine, score="p", threshold=0.15)
+    assert found == {"too_perfect", "nan_score"}
 
 
 @pytest.mark.parametrize(("wrong", "inverted"), [(58, False), (59, True)])
@@ -428,5 +431,49 @@ def test_a_nan_hides_neither_an_inversion_nor_a_leak(engine):
     truth, noise = [0, 1] * 30 + [0, 1], [step / 1_000 for step in range(60)]
     for wanted, side in (("inverted", 0), ("too_perfect", 1)):
         scores = [0.1 + 0.1 * (y == side) + e for y, e in zip(truth, noise, strict=False)]
-        found = audit(pcf.binary, {"y": truth, "s": [*scores, nan, nan]}, engine, score="s")
+        found = audit(
+            pcf.binary, {"y": truth, "s": [*scores, nan, nan]}, engine, score="s", threshold=0.18
+        )
         assert counts(found) == {"nan_score": 2, wanted: 62}
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [({"score": "s"}, True), ({"score": "s", "threshold": 0.5}, False), ({"pred": "p"}, False)],
+)
+def test_one_prediction_for_all_is_found_with_its_cause(engine, options, cause):
+    data = noisy()
+    found = audit(pcf.binary, data | {"s": data["s"] / 10, "p": 0 * data["y"]}, engine, **options)
+    assert counts(found) == {"constant_prediction": 400}
+    assert ("The default threshold, 0.5, is the cause" in found["message"].item()) == cause
+
+
+def test_one_class_for_all(run):
+    data = {"y": ["a", "b"] * 15, "p": ["a"] * 30}
+    assert counts(run.multiclass(data, truth="y", pred="p").audit()) == {"constant_prediction": 30}
+
+
+def test_logits_are_audited_as_logits(run):
+    data = {"y": [*"abab"], "a": [3.0, -2.0, inf, nan], "b": [-1.0, 4.0, 0.0, 1.0]}
+    found = run.multiclass(data, truth="y", scores=SCORES, score_is="logit").audit()
+    assert counts(found) == {"nan_score": 1, "infinite_score": 1}
+    data = {"y": [0, 1], "s": [-3.0, 2.0]}
+    assert run.binary(data, truth="y", score="s", score_is="logit").audit().is_empty()
+
+
+def test_a_confidence_is_audited_as_it_is_given(engine):
+    data = {"y": [1, 0, 1, 0, 1], "p": [1, 0, 1, 0, None], "s": [0.9, 0.95, 0.6, 0.7, 0.8]}
+    options = {"pred": "p", "score": "s", "score_is": "confidence"}
+    assert counts(audit(pcf.binary, data, engine, **options)) == {"missing_pred": 1}
+    data["s"][1] = 1.5
+    assert examples(audit(pcf.binary, data, engine, **options))["score_out_of_range"] == "1.5"
+
+
+@pytest.mark.parametrize(("flips", "severity"), [(False, "warning"), (True, "error")])
+def test_a_cut_off_for_one_class_is_no_error_but_the_opposite_class_is(run, flips, severity):
+    b = np.linspace(0.01, 0.45, 40)
+    data = {"y": [*"ab"] * 20, "p": np.where((b >= 0.05) != flips, "b", "a"), "a": 1 - b, "b": b}
+    if flips:
+        data |= {"a": 1 - 2 * b, "b": 2 * b, "p": np.where(b >= 0.25, "a", "b")}
+    found = run.multiclass(data, truth="y", pred="p", scores=SCORES).audit()
+    assert found.select("finding", "severity").rows() == [("pred_contradicts_score", severity)]

@@ -1,5 +1,7 @@
 import json
+from dataclasses import replace
 from datetime import date
+from importlib import import_module
 from xml.etree import ElementTree
 
 import polars as pl
@@ -56,7 +58,7 @@ def test_a_rule_file_and_the_files_written(cli, tmp_path):
     assert (written["status"], written["passed"]) == ("fail", False)
     assert written["checks"][0]["g"] == HOSTILE
 
-    assert (tmp_path / "a.md").read_text().splitlines()[4] == (
+    assert (tmp_path / "a.md").read_text().splitlines()[9] == (
         r"| `` </td>\|`x`[a](b) @all\n\x1b[31m\x00 `` | `recall >= 0.8` | 0.7 | fail | 40 |  |"
     )
 
@@ -130,15 +132,58 @@ def test_bins_late_labels_and_reading_options(cli, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("limit", "command"),
+    ("module", "limit", "command"),
     [
-        ("polconf.analyses.audit.MOST_AUDIT_SEGMENTS", ["audit"]),
-        ("polconf.analyses.gates.judging.MOST_GATE_ROWS", ["check", "--rule", "recall > 0"]),
-        ("polconf.analyses.drift.MOST_DRIFT_SEGMENTS", ["drift", "--baseline", "rows.parquet"]),
+        ("polconf.analyses.audit", "AUDITED_SEGMENTS", ["audit"]),
+        (
+            "polconf.analyses.gates.missing_windows_and_segments",
+            "CHECKS",
+            ["check", "--rule", "recall > 0"],
+        ),
+        ("polconf.analyses.drift", "DRIFT_SEGMENTS", ["drift", "--baseline", "rows.parquet"]),
     ],
 )
-def test_an_id_given_as_a_segment_is_refused(cli, monkeypatch, limit, command):
+def test_an_id_given_as_a_segment_is_refused(cli, monkeypatch, module, limit, command):
     # So near the limit, the estimate lets it pass.
-    monkeypatch.setattr(limit, REGIONS.height - 1)
+    lower = replace(getattr(import_module(module), limit), most=REGIONS.height - 1)
+    monkeypatch.setattr(f"{module}.{limit}", lower)
     REGIONS.with_row_index("id").write_parquet("rows.parquet")
     assert "among the segment columns" in cli.mistake(*command, *ROWS, "--by", "id")
+
+
+def test_the_command_leads_with_what_failed_and_says_which_rows_it_left_out(cli, tmp_path):
+    rows = REGIONS.with_columns(y=pl.when(pl.row_index() < 240).then("y"))
+    rows.write_parquet("rows.parquet")
+    rules = ["--rule", "recall >= 0.8", "--rule", "fpr <= 0.11", "--warn", "n_rows >= 60"]
+    done = cli("check", *ROWS, "--by", "g", *rules, "--json", "a.json", "--markdown", "a.md")
+    lines = done.out.splitlines()
+    assert lines[:4] == [
+        "fail: fpr <= 0.11 [g='b']: the value is 0.2",
+        "fail: recall >= 0.8 [g='b']: the value is 0.7",
+        "insufficient: recall >= 0.8 [g='c']: the value is 1; 5 positive rows, 30 needed",
+        "warn: n_rows >= 60 [g='c']: the value is 55",
+    ]
+    assert lines[-2] == "240 rows used, 5 left out: 5 with no label."
+    written = (tmp_path / "a.md").read_text().splitlines()
+    assert written[2] == "- fail: `fpr <= 0.11 [g='b']`: the value is 0.2"
+    assert lines[-2] in written
+    assert json.loads((tmp_path / "a.json").read_text())["sizes"]["n_missing_truth"] == 5
+
+
+def test_a_warning_does_not_change_the_exit_code(cli, tmp_path):
+    content = 'version = 1\nrules = ["recall >= 0.7"]\nwarn = ["recall >= 0.99", "fpr_low > 0.9"]'
+    (tmp_path / "gate.toml").write_text(content)
+    done = cli("check", *ROWS, "--rules", "gate.toml", "--junit", "a.xml")
+    assert done.status == 0
+    assert done.out.endswith("0 with insufficient data, 2 with a warning.\n")
+    suite = ElementTree.parse("a.xml").find("testsuite")
+    assert (suite.get("failures"), len(suite.findall("testcase/system-out"))) == ("0", 2)
+
+
+def test_max_missing_is_an_option_and_a_key(cli, tmp_path):
+    REGIONS.with_columns(s=pl.when(pl.row_index() % 20 > 0).then("s")).write_parquet("rows.parquet")
+    (tmp_path / "gate.toml").write_text('version = 1\nrules = ["recall >= 0.7"]\nmax_missing = 0.1')
+    assert cli("check", *ROWS, "--rules", "gate.toml").status == 0
+    done = cli("check", *ROWS, "--rules", "gate.toml", "--max-missing", "0.02")
+    assert done.status == 3
+    assert "13 of 245 rows have no score, past --max-missing 0.02" in done.out

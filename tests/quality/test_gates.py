@@ -39,7 +39,7 @@ def test_a_row_for_each_rule_and_segment(run):
     assert verdict.table.rows() == [
         ("a", "recall >= 0.8", 0.9, "pass", 50, None),
         ("b", "recall >= 0.8", 0.7, "fail", 40, None),
-        ("c", "recall >= 0.8", 1.0, "insufficient", 5, "n is under 30"),
+        ("c", "recall >= 0.8", 1.0, "insufficient", 5, "5 positive rows, 30 needed"),
         ("a", "label_coverage >= 0.9", 1.0, "pass", 100, None),
         ("b", "label_coverage >= 0.9", 1.0, "pass", 90, None),
         ("c", "label_coverage >= 0.9", 1.0, "pass", 55, None),
@@ -210,9 +210,10 @@ def test_a_segment_column_may_be_called_tp():
 @pytest.mark.parametrize(
     ("rules", "options", "message"),
     [
-        ([], {}, "1 to 1,000 rules"),
-        ((f"recall >= {n}" for n in range(10**9)), {}, "1 to 1,000 rules"),
+        ([], {}, "no rules"),
+        ((f"recall >= {n}" for n in range(10**9)), {}, "over 1,000 rules"),
         ("recal >= 0.8", {}, "Did you mean 'recall'"),
+        ("auroc_low >= 0.8", {}, "Did you mean 'roc_auc_low'"),
         ("recall_lo >= 0.8", {}, "'recall_low'"),
         ("recall_difference <= 0.05", {"by": "g"}, "recall_gap"),
         ("fpr_ratio >= 0.8", {"by": "g"}, "never below 1"),
@@ -227,6 +228,9 @@ def test_a_segment_column_may_be_called_tp():
         ("recall_ratio >= 0.8", {}, "by="),
         ("duplicate_id == 0", {}, "could not fail"),
         ("recall >= 0.8", {"min_n": -1}, "min_n"),
+        ("recall >= 0.8", {"max_missing": 5}, "share from 0 to 1"),
+        ("prediction_coverage >= 0.9", {}, "truth_from="),
+        ("recall_rise <= 0.02", {"baseline": REGIONS}, "recall_drop"),
         ("recall >= 0.8", {"per_class": True}, "multiclass"),
         ("recall >= 0.8", {"average": "micro"}, "several classes"),
     ],
@@ -244,7 +248,7 @@ def test_the_assertion_shows_the_rows_at_fault():
     assert str(caught.value).splitlines() == [
         "Failed: 1 passed, 1 failed, 1 with insufficient data.",
         "  fail: recall >= 0.8 [g='b']: the value is 0.7",
-        "  insufficient: recall >= 0.8 [g='c']: the value is 1; n is under 30",
+        "  insufficient: recall >= 0.8 [g='c']: the value is 1; 5 positive rows, 30 needed",
     ]
 
 

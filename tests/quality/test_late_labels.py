@@ -44,6 +44,7 @@ def test_a_repeated_id_is_an_error_that_an_audit_lists(connected):
     assert evaluation.audit().select("finding", "count", "share", "examples").rows() == [
         ("duplicate_label", 1, 0.2, "2"),
         ("missing_truth", 2, 0.4, ""),
+        ("unmatched_label", 3, pytest.approx(3 / 7), ""),
     ]
 
 

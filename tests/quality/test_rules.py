@@ -1,13 +1,15 @@
 """Rules and rule files are data: any text is either understood or refused."""
 
+import inspect
 from contextlib import suppress
+from dataclasses import fields
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import polconf as pcf
-from polconf.analyses.gates.rule_files import read_gate
+from polconf.analyses.gates.rule_files import Gate, read_gate
 from polconf.metrics.rules import parse_rule
 from polconf.tasks.segments import Bins
 from polconf.tasks.windows import Window
@@ -104,7 +106,7 @@ def test_a_rule_file(tmp_path):
         ('version = 1\nrules = ["n > 1"]\nmin_n = "3"', "min_n"),
         ('version = 1\nrules = ["recall_low > 0"]\nci = "high"', "ci"),
         ('version = 1\nrules = "n > 1"', "list of rules"),
-        ("version = 1\nrules = []", "1 to 1,000"),
+        ("version = 1\nrules = []", "no rules"),
         ("version = ", "not TOML"),
         ("a = " + "[" * 5000, "not TOML"),
         ("#" * 1_000_001, "over 1,000,000 bytes"),
@@ -115,3 +117,26 @@ def test_mistakes_in_a_rule_file(tmp_path, content, message):
     (path := tmp_path / "gate.toml").write_text(content)
     with pytest.raises(pcf.UsageError, match=message):
         EVALUATION.check(path)
+
+
+def test_check_takes_every_key_of_a_rule_file():
+    keywords = set(inspect.signature(EVALUATION.check).parameters)
+    assert keywords == {"baseline", *(field.name for field in fields(Gate))}
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("recall_low", "fpr_rise", "f1_ratio_high", "n_rows", "prediction_coverage"),
+        *("constant_prediction", "unmatched_label_share", "equal_opportunity", "score_psi"),
+    ],
+)
+def test_a_rate_cannot_take_a_name_that_a_rule_means(name):
+    with pytest.raises(pcf.UsageError, match="Rename it"):
+        pcf.rate(name, "tp / (tp + fn)")
+
+
+def test_a_rate_cannot_give_a_second_meaning_to_an_earlier_one():
+    pcf.rate("tide_rise", "tp / (tp + fn)")
+    with pytest.raises(pcf.UsageError, match="Rename it"):
+        pcf.rate("tide", "tp / (tp + fp)")

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from functools import cached_property
-from typing import Any
+from typing import TypeAlias, cast
 
 import polars as pl
 
 from polconf.analyses import Predictions
 from polconf.analyses.audit.findings import KINDS, Finding
-from polconf.analyses.audit.scan import text_keys
+from polconf.analyses.audit.labels import text_keys
 from polconf.analyses.audit.tally import CONTRADICTIONS, AuditPlan
 from polconf.analyses.frames import type_keys
 from polconf.backends.polars.expressions import lower
@@ -31,8 +31,8 @@ from polconf.engines.on_polars import LOCAL, scan_frame
 from polconf.errors import Limit
 from polconf.ir.steps import Step
 from polconf.queries.query import Display, PlanQuery, Query, collect
+from polconf.sources.base import Source
 from polconf.tasks.late_labels import LateLabels, id_columns
-from polconf.tasks.multilabel import MultilabelTask
 from polconf.tasks.segments import By, Segments
 from polconf.tasks.task import Task
 
@@ -40,17 +40,22 @@ AUDITED_SEGMENTS = Limit(
     1_000_000, "segments in an audit", "If an id is among the segment columns, name it as the id."
 )
 _EXAMPLES_SHOWN, _EXAMPLE_LENGTH = 5, 40
+Ids: TypeAlias = str | Iterable[str] | None
 
 
-def audit_plan(task: Any, by: By, id: Any, wanted: Collection[str] | None = None) -> AuditPlan:
+def tolerant(task: Task) -> Task:
+    """The task of the same files, read so that no value stops the reading."""
     source = task.source
-    tolerant = (
-        source.map(lambda table: table.tolerant())
-        if isinstance(source, LateLabels)
-        else source.tolerant()
+    if isinstance(source, LateLabels):
+        return task.of(source.map(lambda table: table.tolerant()))
+    return task.of(cast(Source, source).tolerant())
+
+
+def audit_plan(task: Task, by: By, id: Ids, wanted: Collection[str] = KINDS) -> AuditPlan:
+    task = tolerant(task)
+    return AuditPlan(
+        task, Segments(task.source, by, limit=AUDITED_SEGMENTS), id_columns(id), wanted
     )
-    task = task.of(tolerant)
-    return AuditPlan(task, Segments(tolerant, by, limit=AUDITED_SEGMENTS), id_columns(id), wanted)
 
 
 class Inspection:
@@ -61,16 +66,17 @@ class Inspection:
         cells, keys = self._typed(engine.run(plan.cells)), plan.segments.keys
         AUDITED_SEGMENTS.require(cells.n_unique(keys) if keys else 1)
         self._marked = LOCAL.run(plan.marked(scan_frame(cells)))
-        self._tally = LOCAL.run(plan.tally(scan_frame(self._marked)))
-        if plan.needs_sort and self._tally[CONTRADICTIONS].sum():
-            counted = scan_frame(engine.run(plan.contradictions()))
+        coverage = None if plan.coverage is None else scan_frame(engine.run(plan.coverage))
+        self._tally = LOCAL.run(plan.tally(scan_frame(self._marked), coverage))
+        if plan.contradictions is not None and self._tally[CONTRADICTIONS].sum():
+            counted = scan_frame(engine.run(plan.contradictions))
             self._tally = LOCAL.run(plan.with_contradictions(scan_frame(self._tally), counted))
 
     def _typed(self, cells: pl.DataFrame) -> pl.DataFrame:
         """A database gives no type for a column of nulls."""
         task, segments = self.plan.task, self.plan.segments
         label = task.label_type.dtype or pl.Null()
-        label = pl.List(label) if isinstance(task, MultilabelTask) else label
+        label = label if task.exclusive else pl.List(label)
         types = {
             **dict.fromkeys(segments.keys, pl.Null()),
             **dict.fromkeys(text_keys(segments), pl.String()),
@@ -97,8 +103,8 @@ class Inspection:
         )
         plan = self.plan.rows(scan_frame(self._tally), scan_frame(examples), found)
         rows = collect(plan, LOCAL)
-        coverage = (1000 * (1 - pl.col("share")) + 1e-9).floor() / 10
-        explained = pl.format("{} Label coverage is {}%.", "message", coverage)
+        tenths = (1000 * (1 - pl.col("share")) + 1e-9).floor().cast(pl.Int64)
+        explained = pl.format("{} Label coverage is {}.{}%.", "message", tenths // 10, tenths % 10)
         missing = pl.col("finding") == "missing_truth"
         return rows.with_columns(message=pl.when(missing).then(explained).otherwise("message"))
 
@@ -130,7 +136,7 @@ class Inspection:
 class Audit(Query):
     """See `Evaluation.audit`."""
 
-    def __init__(self, data: Predictions[Task], by: By, id: Any) -> None:
+    def __init__(self, data: Predictions[Task], by: By, id: Ids) -> None:
         plan, engine = audit_plan(data.task, by, id), data.engine
         keys = plan.segments.columns
         super().__init__(Display("audit", keys, _chart), [*keys, "finding"])
@@ -140,10 +146,11 @@ class Audit(Query):
 
     @cached_property
     def _tally(self) -> Step:
-        tally = self.plan.tally(self.plan.marked(self.plan.cells))
-        if not self.plan.needs_sort:
+        plan = self.plan
+        tally = plan.tally(plan.marked(plan.cells), plan.coverage)
+        if plan.contradictions is None:
             return tally
-        return self.plan.with_contradictions(tally, self.plan.contradictions())
+        return plan.with_contradictions(tally, plan.contradictions)
 
     def collect(self) -> pl.DataFrame:
         return Inspection(self.plan, self.engine).findings()
@@ -152,7 +159,7 @@ class Audit(Query):
     def schema(self) -> pl.Schema:
         return self._whole.schema
 
-    def sql(self, dialect: str | None = None) -> str:
+    def sql(self, dialect: str | None = None, *, checks: bool = True) -> str:
         """The same findings, without `examples`."""
         return PlanQuery(self.display, self.plan.rows(self._tally), self.engine).sql(dialect)
 
@@ -167,7 +174,7 @@ def _chart(result: Result) -> Figure:
         for name, row in zip(names, shown, strict=True)
     ]
     colour = category("severity", ["error", "warning"], scale={"range": [RED, BLUE]})
-    notes = [f"The {len(rows)} gravest of {frame.height:,}."] * (len(rows) < frame.height)
+    notes = [f"The {len(rows)} gravest of {frame.height:,}."] if len(rows) < frame.height else []
     if not rows:
         return bars("Audit findings", rows, {"value": BLUE}, ["Nothing was found."])
     return bars("Audit findings", rows, colour, notes)

@@ -1,156 +1,229 @@
-"""Measures what a gate's rules are about, with as few scans as it can."""
+"""Measures the metrics and the row counts of one table, in one scan while no row is lacking."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from functools import cached_property, reduce
-from typing import Any
+from functools import cached_property
 
 import polars as pl
 
-from polconf.analyses.audit import Inspection, audit_plan
-from polconf.analyses.audit.findings import KINDS
-from polconf.analyses.audit.tally import AuditPlan
+from polconf.analyses import Predictions
+from polconf.analyses.audit import tolerant
 from polconf.analyses.bootstrap import query_of
-from polconf.analyses.frames import rename_keys
-from polconf.analyses.gates.judging import Reading
+from polconf.analyses.frames import left_join, rename_keys
+from polconf.analyses.gates.missing_rows import RowNeed, lost_by_class, with_reach
 from polconf.analyses.gates.rule_files import Gate
-from polconf.analyses.gates.targets import Subject, denominators
-from polconf.analyses.intervals import Confidence
+from polconf.analyses.gates.targets import RuleTarget, denominators, rows_called
+from polconf.analyses.gates.values import VALUE, RuleValues
 from polconf.analyses.intervals.estimates import estimate
-from polconf.analyses.intervals.formulas import at_most
-from polconf.errors import DataError, UsageError
-from polconf.ir.plan import Plan, integer
+from polconf.ir.plan import Output, Plan, double, integer
 from polconf.ir.steps import Step
-from polconf.ir.terms import Term
+from polconf.ir.terms import TRUE, Term
+from polconf.metrics.record import COUNTS, Roles
 from polconf.metrics.registry import Request, request
-from polconf.queries.query import Display
-from polconf.tasks.binary import BinaryTask
+from polconf.queries.query import Display, collect
+from polconf.tasks.reduce import reduce_rows
 from polconf.tasks.segments import Key
-from polconf.tasks.summary import Averaging, Needs
+from polconf.tasks.summary import Needs, Summary
+from polconf.tasks.task import Task
 
-_N = pl.col("n")
+_ALL = pl.col("all_rows")
 
 
-class Readings:
-    """The metrics and audit findings of one evaluation, by segment."""
+class Measurements:
+    """What the rules need of the data or of the baseline. Its keys go by the names in `by`."""
 
     def __init__(
-        self, evaluation: Any, gate: Gate, by: dict[str, Key], subjects: Iterable[Subject]
+        self,
+        data: Predictions[Task],
+        gate: Gate,
+        by: Mapping[str, Key],
+        targets: Iterable[RuleTarget],
+        more_tallies: Mapping[str, Term] | None = None,
     ) -> None:
-        self.evaluation, self.task, self.gate = evaluation, evaluation.task, gate
-        self.by, self.subjects = list(by.values()), list(subjects)
+        self.gate, self.targets, self._more_tallies = gate, list(targets), more_tallies or {}
+        # Rules on findings are there for bad data, which must not stop them.
+        self._is_strict = any(target.family != "audit" for target in self.targets)
+        self.data = data if self._is_strict else replace(data, task=tolerant(data.task))
+        self.task, self.segments = self.data.task, self.data.segments(by.values())
         self.segment_keys = list(by)
         self.keys = [*by, "label"] if gate.per_class else list(by)
-        self._names = list(dict.fromkeys(name for s in self.subjects for name in s.metrics))
-        self._binary = isinstance(self.task, BinaryTask)
+        names = [name for target in self.targets for name in target.metrics]
+        # The AUC says which way a ks points.
+        names += ["roc_auc" for name in names if request(name).metric.name == "ks"]
+        self._selection = self.task.select(names, per_class=gate.per_class) if names else None
+        self._asked = {one.column: one for one in self._selection.asked} if self._selection else {}
+        self._lost: dict[RowNeed, pl.DataFrame] = {}
+
+    def asked(self, name: str) -> Request:
+        return self._asked[request(name).column]
+
+    def need(self, name: str) -> RowNeed:
+        return RowNeed.of(self.task, self.asked(name), self.gate.averaging)
+
+    def _need_of(self, target: RuleTarget) -> RowNeed | None:
+        """For a rule that is not made from metrics."""
+        roles = target.roles(self.task.roles)
+        if target.metrics or roles is None or ("score" in roles and not self.task.has_scores):
+            return None
+        return RowNeed(roles)
 
     @property
-    def averaging(self) -> Averaging:
-        return Averaging(self.gate.per_class, self.gate.average or "macro")
-
-    @cached_property
-    def metrics(self) -> pl.DataFrame:
-        """Every metric that a rule needs, beside `n` and the rows behind each: `rows_<metric>`."""
-        data, task, gate = self.evaluation, self.task, self.gate
-        if not self._names:
-            return rename_keys(data.sizes(task.roles, self.by).collect(), self.segment_keys)
-        selection = task.select(self._names, per_class=gate.per_class)
-        ranged = [s.metrics[0] for s in self.subjects if s.family == "metric" and s.interval]
-        wanted = task.select(ranged, per_class=gate.per_class).asked if ranged else []
-        counted = [asked.roles for asked in selection.asked]
-        needs = Needs(selection, self.averaging, wanted, counted, self._riding or {})
-        estimates = estimate(
-            task, data.segments(self.by), needs, Confidence(gate.ci, seed=gate.seed)
+    def _roles(self) -> Roles:
+        """What a row must have for all the rules to use it."""
+        drifting = (t.roles(self.task.roles) for t in self.targets if t.family == "drift")
+        roles = frozenset().union(*filter(None, drifting), *(a.roles for a in self._asked.values()))
+        return (
+            roles if roles and ("score" not in roles or self.task.has_scores) else self.task.roles
         )
-        summary = estimates.summary
-
-        def behind(asked: Request) -> Term:
-            if summary.averaged:
-                return summary.n(asked)
-            counts = summary.counts(asked.roles, "rows")
-            sizes = (counts.of(sorted(cells)) for cells in denominators(asked))
-            return reduce(at_most, sizes)
-
-        def plan(step: Step) -> Plan:
-            shown = estimates.shown(step)
-            more = [integer(f"rows_{asked.column}", behind(asked)) for asked in selection.asked]
-            keys = [
-                replace(key, name=name) for key, name in zip(shown.keys, self.keys, strict=True)
-            ]
-            return replace(
-                shown, keys=keys, values=[*shown.values, *more, *map(integer, needs.tallies)]
-            )
-
-        return query_of(estimates, data.engine, Display("check"), plan).collect()
-
-    def rows_behind(self, names: Iterable[str]) -> pl.Expr:
-        """Over `metrics`: the smallest denominator of these metrics, in rows."""
-        return pl.min_horizontal([f"rows_{request(name).column}" for name in names] or ["n"])
-
-    def metric(self, subject: Subject) -> Reading:
-        is_count = all(request(name).metric.kind == "count" for name in subject.metrics)
-        rows = self.metrics.lazy().select(
-            *self.keys, value=subject.column, n=self.rows_behind(subject.metrics)
-        )
-        return Reading(rows, self.keys, is_count)
 
     @cached_property
-    def _audit(self) -> AuditPlan | None:
-        asked = {s.column.removesuffix("_share") for s in self.subjects if s.family == "audit"}
-        wanted = set(asked)
-        if "label_coverage" in asked:
-            self.task.require_truth()
-            wanted.add("missing_truth")
-        for total in asked & {"audit_findings", "audit_errors"}:
-            wanted.update(self._kinds(total))
-        if not wanted:
-            return None
-        plan = audit_plan(self.task, self.by, self.gate.id, wanted)
-        if impossible := asked & set(KINDS) - {"no_rows", *(f.name for f in plan.findings)}:
-            raise UsageError(
-                f"These columns can never show {min(impossible)}, so its rule could not fail. "
-                "Give what it is about, such as id= or score=, or drop the rule."
-            )
-        return plan
+    def _tallies(self) -> dict[str, Term]:
+        task, found = self.task, {"all_rows": TRUE, **self._more_tallies}
+        needs = [self.need(name) for target in self.targets for name in target.metrics]
+        for need in filter(None, [*needs, *map(self._need_of, self.targets)]):
+            found |= need.tallies(task)
+        found |= {f"n_missing_{role}": where for role, where in task.reasons(self._roles).items()}
+        if any(target.family == "size" for target in self.targets):
+            found["complete_rows"] = task.complete(task.roles)
+        if any(map(self.compares_predictions, self.targets)):
+            flagged = task.columns_read_by(request("selection_rate").metric)["flagged"]
+            found["predicted_positive"] = task.has("pred") & flagged
+            found["predicted_negative"] = task.has("pred") & ~flagged
+        return found
+
+    def compares_predictions(self, target: RuleTarget) -> bool:
+        """Whether it is a gap between segments in how two predictions are handed out."""
+        of_pred = any("pred" in self.asked(name).roles for name in target.metrics)
+        return target.compares_segments and of_pred and not self.task.has_classes
 
     @cached_property
-    def _riding(self) -> dict[str, Term] | None:
-        """The findings as counts that ride on the scan for the metrics, if all can."""
-        return self._audit.over_rows() if self._audit and self._binary and self._names else None
-
-    @cached_property
-    def _tally(self) -> pl.DataFrame:
-        assert self._audit is not None
-        tally = None
-        if self._riding is not None:
-            with suppress(DataError):
-                tally = self.metrics.select(*self.keys, *self._riding, n=_N + pl.col("n_missing"))
-        if tally is None:
-            tally = Inspection(self._audit, self.evaluation.engine).tally()
-        return rename_keys(tally, self.segment_keys).with_columns(no_rows=(_N == 0).cast(pl.Int64))
-
-    @staticmethod
-    def _kinds(total: str) -> list[str]:
-        return [
-            n for n, (level, _) in KINDS.items() if total == "audit_findings" or level == "error"
+    def table(self) -> pl.DataFrame:
+        """The tallies, each metric as `value_<metric>`, and the rows behind it."""
+        task, segments, gate = self.task, self.segments, self.gate
+        if self._selection is None:
+            counts = {name: task.n(where) for name, where in self._tallies.items()}
+            step = reduce_rows(task, task.rows(segments), segments, counts)
+            faults = task.faults() if self._is_strict else []
+            plan = Plan(step, segments.internal_outputs, [*map(integer, counts)], [], faults)
+            return rename_keys(collect(plan, self.data.engine), self.segment_keys)
+        ranged = [
+            self.asked(t.metrics[0]) for t in self.targets if t.family == "metric" and t.interval
         ]
+        counted = [asked.roles for asked in self._selection.asked]
+        variances = [*dict.fromkeys(ranged)]
+        needs = Needs(self._selection, gate.averaging, variances, counted, self._tallies)
+        estimates = estimate(task, segments, needs, gate.confidence)
 
-    def audit(self, subject: Subject) -> Reading:
-        name, tally = subject.column, self._tally
-        value: pl.Expr
-        if name == "label_coverage":
-            value = (_N - pl.col("missing_truth")) / _N
-        elif name.endswith("_share"):
-            value = pl.col(name.removesuffix("_share")) / _N
-        elif name in KINDS:
-            value = pl.col(name)
-        else:
-            value = pl.sum_horizontal(
-                pl.col(n) > 0 for n in self._kinds(name) if n in tally.columns
+        def finished(step: Step) -> Plan:
+            shown = estimates.shown(step)
+            keys = [replace(k, name=name) for k, name in zip(shown.keys, self.keys, strict=True)]
+            values = [replace(value, name=f"value_{value.name}") for value in shown.values]
+            more = [*self._counts(estimates.summary), *map(integer, self._tallies)]
+            return replace(shown, keys=keys, values=[*values, *more])
+
+        return query_of(estimates, self.data.engine, Display("check"), finished).collect()
+
+    def _counts(self, summary: Summary) -> Iterable[Output]:
+        for asked in self._asked.values():
+            yield integer(f"rows_{asked.column}", summary.n(asked))
+        for roles in () if summary.averaged else {asked.roles for asked in self._asked.values()}:
+            rows = zip(COUNTS, summary.counts(roles, "rows"), strict=True)
+            yield from (double(_count_name(cell, roles), term) for cell, term in rows)
+        of_rates = {a.roles for a in self._asked.values() if a.metric.kind in ("rate", "count")}
+        for roles in () if summary.averaged else of_rates:
+            masses = zip(COUNTS, summary.counts(roles), strict=True)
+            yield from (double(_count_name(cell, roles, "mass"), term) for cell, term in masses)
+
+    @cached_property
+    def counts(self) -> pl.DataFrame:
+        """A row for each segment, with the tallies."""
+        counts = self.table.select(*self.segment_keys, *self._tallies)
+        return counts.unique(maintain_order=True) if self.gate.per_class else counts
+
+    def sizes(self) -> dict[str, int]:
+        """Of the whole table, as `sizes` gives them."""
+        names = [name for name in self._tallies if name.startswith("n_missing_")]
+        lacking = self.counts.select(pl.col(names).sum()).row(0, named=True)
+        left_out = sum(lacking.values())
+        return {"n": int(self.counts["all_rows"].sum()) - left_out, "n_missing": left_out} | lacking
+
+    def obstacles(self, target: RuleTarget) -> pl.Series:
+        """For each row of `counts`, and a rule that is not made from metrics."""
+        if (need := self._need_of(target)) is None:
+            return pl.repeat(None, self.counts.height, dtype=pl.String, eager=True)
+        return need.obstacles(self.task, self.counts, self.gate.max_missing)
+
+    def answered(self, target: RuleTarget) -> RuleValues:
+        """No value, but the rows that have what a rule on drift needs."""
+        need = self._need_of(target)
+        assert need is not None
+        n = _ALL - pl.col(need.name)
+        return RuleValues.of(self.counts, self.segment_keys, n=n, obstacle=self.obstacles(target))
+
+    def size(self, target: RuleTarget) -> RuleValues:
+        complete = pl.col("complete_rows") if target.column != "n_rows" else _ALL
+        value = _ALL - complete if target.column == "n_missing" else complete
+        return RuleValues.of(self.counts, self.segment_keys, value=value, n=complete)
+
+    def metric(self, name: str, end: str = "") -> RuleValues:
+        """`end` is "_low" or "_high" for an end of the metric's interval."""
+        asked, need, task = self.asked(name), self.need(name), self.task
+        rows = self.table.with_columns(
+            value=pl.col(f"value_{asked.column}").cast(pl.Float64),
+            obstacle=need.obstacles(task, self.table, self.gate.max_missing),
+        )
+        fields = self._rows_behind(asked) | {"value": pl.col(f"value_{asked.column}{end}")}
+        if asked.metric.name == "ks":
+            fields["backwards"] = (pl.col("value_roc_auc") < 0.5).fill_null(False)
+        if self.gate.per_class and task.labels is None:
+            # Another rule's metric may use rows, and so have classes, that this one does not.
+            seen = (pl.col(_count_name(cell, asked.roles)) for cell in ("tp", "fp", "fn"))
+            rows = rows.filter(pl.sum_horizontal(seen) > 0)
+        if (lost := self._lost_classes(need)) is not None:
+            rows = self._with_reach(rows, lost, asked, need)
+            fields |= {"down": VALUE - pl.col("least"), "up": pl.col("most") - VALUE}
+            fields["doubt"] = pl.col("doubt")
+        return RuleValues.of(rows, self.keys, obstacle=pl.col("obstacle"), **fields)
+
+    def _rows_behind(self, asked: Request) -> dict[str, pl.Expr]:
+        """The metric's smallest denominator, in rows."""
+        if self.task.has_classes and not self.gate.per_class:
+            return {"n": pl.col(f"rows_{asked.column}")}
+        sizes = {
+            rows_called(cells, asked.roles): pl.sum_horizontal(
+                _count_name(cell, asked.roles) for cell in cells
             )
-        rows = tally.lazy().select(*self.segment_keys, value=value, n=_N)
-        is_share = name == "label_coverage" or name.endswith("_share")
-        return Reading(rows, self.segment_keys, is_count=not is_share)
+            for cells in denominators(asked)
+        }
+        n = pl.min_horizontal(sizes.values())
+        units = (pl.when(size == n).then(pl.lit(unit)) for unit, size in sorted(sizes.items()))
+        return {"n": n, "unit": pl.coalesce(units)}
+
+    def _lost_classes(self, need: RowNeed) -> pl.DataFrame | None:
+        if "truth" not in need.roles or not self.counts[f"labelled_{need.name}"].sum():
+            return None
+        if need not in self._lost:
+            self._lost[need] = lost_by_class(
+                self.data, self.segments, self.segment_keys, need, self.gate.max_missing
+            )
+        return self._lost[need] if self._lost[need].height else None
+
+    def _with_reach(
+        self, rows: pl.DataFrame, lost: pl.DataFrame, asked: Request, need: RowNeed
+    ) -> pl.DataFrame:
+        if self.gate.per_class:
+            gone = lost.select(self.keys).join(rows, self.keys, how="anti", nulls_equal=True)
+            rows = pl.concat(
+                [rows, left_join(gone, self.counts, self.segment_keys)], how="diagonal"
+            )
+        masses = {cell: _count_name(cell, asked.roles, "mass") for cell in COUNTS}
+        rows = rows.with_columns(**{c: name for c, name in masses.items() if name in rows.columns})
+        return with_reach(
+            rows, lost, self.segment_keys, self.task, asked, self.gate.averaging, need
+        )
+
+
+def _count_name(cell: str, roles: Roles, measure: str = "count") -> str:
+    return "_".join([measure, cell, *sorted(roles)])

@@ -11,41 +11,89 @@ from polconf.analyses.audit.findings import KINDS
 from polconf.analyses.fairness import CRITERIA
 from polconf.errors import UsageError, unknown
 from polconf.ir.terms import Term
-from polconf.metrics.record import COUNTS
-from polconf.metrics.registry import BUILT_IN, Request, request
-from polconf.metrics.rules import range_of
+from polconf.metrics.record import ANSWERED, COUNTS, Roles
+from polconf.metrics.registry import BUILT_IN, Request, known_elsewhere, request
+from polconf.metrics.rules import Rule, range_of
 
-Family = Literal["metric", "audit", "disparity", "fairness", "drift", "change"]
+Family = Literal["metric", "size", "audit", "disparity", "fairness", "drift", "change"]
 
-SIZES = ("n", "n_missing")
-AUDIT_TOTALS = ("label_coverage", "audit_errors", "audit_findings")
+SIZES = ("n", "n_missing", "n_rows")
 DRIFT = tuple(f"{of}_{measure}" for of in ("score", "pred") for measure in ("psi", "ks", "js"))
-_GAPS, _ENDS = ("difference", "ratio"), ("low", "high")
-_ENDINGS = ("", *(f"_{word}" for word in (*_ENDS, *_GAPS, "gap", "change", "drop")))
+_COVERAGES = {"label_coverage": "missing_truth", "prediction_coverage": "unmatched_label"}
+_GAPS, _ENDS, _CHANGES = ("difference", "ratio"), ("low", "high"), ("change", "drop", "rise")
+_ENDINGS = ("", *(f"_{word}" for word in (*_ENDS, *_GAPS, "gap", *_CHANGES)))
 _FAIRNESS = {f"{criterion}_{gap}": criterion for criterion in CRITERIA for gap in _GAPS}
-_AUDIT = (*AUDIT_TOTALS, *KINDS, *(f"{name}_share" for name in KINDS))
+_AUDIT_TOTALS = ("audit_errors", "audit_findings")
+_AUDIT = (*_AUDIT_TOTALS, *_COVERAGES, *KINDS, *(f"{name}_share" for name in KINDS))
+_ROWS_CALLED = {
+    frozenset({"tp", "fn"}): "positive rows",
+    frozenset({"fp", "tn"}): "negative rows",
+    frozenset({"tp", "fp"}): "rows predicted positive",
+    frozenset({"fn", "tn"}): "rows predicted negative",
+    frozenset({"tp", "fp", "fn"}): "rows positive or predicted positive",
+}
 
 
 @dataclass(frozen=True)
-class Subject:
+class RuleTarget:
+    """What the subject of a rule stands for."""
+
     family: Family
     column: str
     """Its column in the result of the family's query."""
     metrics: tuple[str, ...] = ()
     """The metrics that it is made from, as they are asked for."""
-    interval: bool = False
+    interval: str = ""
+    """`_low` or `_high`, for an end of an interval."""
 
     @property
     def bounds(self) -> tuple[float, float]:
         name = self.column
+        if self.family == "metric":
+            return range_of(self.metrics[0])
         if self.family == "fairness" or name.endswith(("_share", "_coverage", "_ks", "_js")):
             return 0.0, 1.0
         if not self.metrics:
             return 0.0, inf
         low, high = range_of(self.metrics[0])
-        if self.family == "metric":
-            return low, high
         return (-inf, inf) if name.startswith("ratio") else (low - high, high - low)
+
+    @property
+    def compares_segments(self) -> bool:
+        return self.family in ("disparity", "fairness")
+
+    @property
+    def uses_baseline(self) -> bool:
+        return self.family in ("drift", "change")
+
+    @property
+    def finding(self) -> str:
+        return _COVERAGES.get(self.column, self.column.removesuffix("_share"))
+
+    @property
+    def is_count(self) -> bool:
+        """A count is exact however few rows there are."""
+        if self.family == "metric":
+            return request(self.metrics[0]).metric.kind == "count"
+        return self.family == "size" or (self.family == "audit" and self.finding == self.column)
+
+    def roles(self, given: Roles) -> Roles | None:
+        """What it needs of a row, where these are `given`. None if it is about all rows alike."""
+        if self.metrics:
+            return frozenset().union(*(request(name).roles for name in self.metrics))
+        if self.family == "drift":
+            return frozenset({"score"}) if self.column.startswith("score") else ANSWERED
+        if self.family == "size":
+            return None
+        if self.column in _AUDIT_TOTALS or KINDS[self.finding].is_about_answers:
+            return given - {"truth"}
+        return None
+
+    def wants_high_metric(self, rule: Rule) -> bool:
+        """Whether the rule is there to keep its metric from being low."""
+        if self.column in ("drop", "gap"):
+            return "<" in rule.comparison
+        return ">" in rule.comparison
 
 
 def _metric(text: str) -> Request | None:
@@ -57,32 +105,43 @@ def _metric(text: str) -> Request | None:
         return None
 
 
-def subject(text: str) -> Subject:
+def target_of(text: str) -> RuleTarget:
     name = text.replace(" ", "").lower()
     if name in SIZES:
-        return Subject("metric", name)
+        return RuleTarget("size", name)
     if name in _AUDIT:
-        return Subject("audit", name)
+        return RuleTarget("audit", name)
     if name in DRIFT:
-        return Subject("drift", name)
+        return RuleTarget("drift", name)
     if asked := _metric(name):
-        return Subject("metric", asked.column, (name,))
+        return RuleTarget("metric", asked.column, (name,))
     stem, _, ending = name.rpartition("_")
-    if ending in ("change", "drop") and _metric(stem):
-        return Subject("change", ending, (stem,))
+    if ending in _CHANGES and _metric(stem):
+        return RuleTarget("change", ending, (stem,))
     if ending == "gap" and _metric(stem):
-        return Subject("disparity", ending, (stem,))
-    interval = ending in _ENDS
-    stem, end = (stem, f"_{ending}") if interval else (name, "")
+        return RuleTarget("disparity", ending, (stem,))
+    stem, end = (stem, f"_{ending}") if ending in _ENDS else (name, "")
     if stem in _FAIRNESS:
-        return Subject("fairness", name, CRITERIA[_FAIRNESS[stem]], interval)
+        return RuleTarget("fairness", name, CRITERIA[_FAIRNESS[stem]], end)
     if (asked := _metric(stem)) and asked.metric.kind != "count":
-        return Subject("metric", asked.column + end, (stem,), interval)
+        return RuleTarget("metric", asked.column + end, (stem,), end)
     base, _, gap = stem.rpartition("_")
     if gap in _GAPS and _metric(base):
-        return Subject("disparity", gap + end, (base,), interval)
+        return RuleTarget("disparity", gap + end, (base,), end)
+    for ending in (*_ENDINGS[1:], ""):
+        if name.endswith(ending) and (meant := known_elsewhere(name.removesuffix(ending))):
+            raise UsageError(
+                f"There is no subject for a rule {text!r}. Did you mean {meant + ending!r}?"
+            )
     metrics = (metric.example + ending for ending in _ENDINGS for metric in BUILT_IN)
     raise unknown("subject for a rule", text, [*metrics, *SIZES, *_AUDIT, *DRIFT, *_FAIRNESS])
+
+
+def rows_called(cells: frozenset[str], roles: Roles) -> str:
+    """The rows of a denominator, in words."""
+    if len(cells) == len(COUNTS):
+        return "labelled rows" if "truth" in roles else "rows"
+    return _ROWS_CALLED.get(cells, f"rows in {' and '.join(sorted(cells))}")
 
 
 def denominators(asked: Request) -> list[frozenset[str]]:
@@ -109,9 +168,11 @@ def _factors(term: Term) -> Iterator[Term]:
 def require_free_name(name: str) -> None:
     """A rate called `recall_low` would change a rule's meaning, as would `x` beside `x_low`."""
     try:
-        meant = subject(name)
+        meant = target_of(name)
     except UsageError:
         meant = None
     taken = meant is not None and meant.metrics != (name,)
-    if taken or any(_metric(name + ending) for ending in _ENDINGS[1:]):
+    others = {*SIZES, *_AUDIT, *DRIFT, *_FAIRNESS}
+    endings = (*_ENDINGS[1:], *(f"_{gap}_{end}" for gap in _GAPS for end in _ENDS))
+    if taken or any(name + ending in others or _metric(name + ending) for ending in endings):
         raise UsageError(f"A rule could not tell the rate {name!r} from something else. Rename it.")

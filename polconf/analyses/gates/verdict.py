@@ -4,26 +4,31 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
 import polars as pl
 
+from polconf.analyses import rows_in_words
+from polconf.metrics.rules import parse_rule
 from polconf.outputs import printable
 
 Status = Literal["pass", "fail", "insufficient"]
 COLUMNS = ("rule", "value", "status", "n", "note")
 MOST_MARKDOWN_ROWS = 500
 _ROWS_DESCRIBED = 20
+_GRAVEST_FIRST = pl.Enum(["fail", "insufficient", "warn", "pass"])
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Verdict:
-    """True only if every rule passed in every segment."""
+    """True only if every rule, apart from those in `warn`, passed in every segment."""
 
     table: pl.DataFrame
     """A row for each rule and segment: the keys, `rule`, `value`, `status`, `n` and `note`."""
+    sizes: Mapping[str, int]
+    """The rows that all the rules use, and the others by reason, as in `Evaluation.sizes`."""
 
     @property
     def keys(self) -> Sequence[str]:
@@ -33,7 +38,9 @@ class Verdict:
     def status(self) -> Status:
         """A failure outweighs a lack of data."""
         found = set(self.table["status"].unique())
-        return "fail" if "fail" in found else "pass" if found == {"pass"} else "insufficient"
+        if "fail" in found:
+            return "fail"
+        return "pass" if found and found <= {"pass", "warn"} else "insufficient"
 
     @property
     def passed(self) -> bool:
@@ -41,33 +48,59 @@ class Verdict:
 
     @property
     def ordered(self) -> pl.DataFrame:
-        """The table with failures first and passes last."""
-        return self.table.sort("status", maintain_order=True)
+        """The table, worst first: by status, then by how far a value is on the wrong side."""
+        rules = [*map(parse_rule, self.table["rule"].unique())]
+        rule, value, status = pl.col("rule"), pl.col("value"), pl.col("status")
+        bound = rule.replace_strict({r.text: r.bound for r in rules})
+        side = {r.text: ("<" in r.comparison) - (">" in r.comparison) for r in rules}
+        gap = (value - bound) / pl.max_horizontal(value.abs(), bound.abs())
+        sign = rule.replace_strict(side)
+        excess = pl.when(sign == 0).then(gap.abs()).otherwise(sign * gap).clip(0.0)
+        worst = pl.when(status != "pass").then(excess).fill_nan(None).fill_null(0.0)
+        return self.table.sort(status.cast(_GRAVEST_FIRST), -worst, maintain_order=True)
 
     @property
     def problems(self) -> pl.DataFrame:
-        """The rows that did not pass."""
+        """The rows that did not pass, worst first."""
         return self.ordered.filter(pl.col("status") != "pass")
 
     @property
     def summary(self) -> str:
         tally = Counter(dict(self.table["status"].value_counts().iter_rows()))
         word = {"pass": "Passed", "fail": "Failed", "insufficient": "Insufficient data"}
+        warnings = f", {tally['warn']:,} with a warning" if tally["warn"] else ""
         return (
             f"{word[self.status]}: {tally['pass']:,} passed, {tally['fail']:,} failed, "
-            f"{tally['insufficient']:,} with insufficient data."
+            f"{tally['insufficient']:,} with insufficient data{warnings}."
         )
 
-    def _title(self, row: dict[str, Any]) -> str:
+    @property
+    def left_out(self) -> str:
+        """Such as "90 rows used, 10 left out: 7 with no label, 3 with no score."."""
+        return f"{rows_in_words(self.sizes)}."
+
+    def findings(self, quoted: Callable[[str], str] = str) -> list[str]:
+        """The worst problems in words, a line for each. `quoted` marks what may be users' text."""
+        problems = self.problems
+        lines = [
+            f"{row['status']}: {quoted(self._title(row))}: {self._reason(row, quoted)}"
+            for row in problems.head(_ROWS_DESCRIBED).iter_rows(named=True)
+        ]
+        if problems.height > _ROWS_DESCRIBED:
+            lines.append(f"and {problems.height - _ROWS_DESCRIBED:,} more")
+        return lines
+
+    def _title(self, row: Mapping[str, object]) -> str:
         """A row's rule and segment."""
         values = (repr(v) if isinstance(v := row[key], str) else v for key in self.keys)
         segment = ", ".join(f"{key}={value}" for key, value in zip(self.keys, values, strict=True))
-        return printable(f"{row['rule']} [{segment}]" if segment else row["rule"])
+        return printable(f"{row['rule']} [{segment}]" if segment else str(row["rule"]))
 
     @staticmethod
-    def _reason(row: dict[str, Any]) -> str:
+    def _reason(row: Mapping[str, object], quoted: Callable[[str], str] = str) -> str:
         value = "" if row["value"] is None else f"the value is {row['value']:.6g}"
-        return printable("; ".join(filter(None, [value, row["note"]])))
+        note = quoted(printable(str(row["note"]))) if row["note"] else ""
+        return "; ".join(filter(None, [value, note]))
 
     def to_junit(self) -> str:
         """A test case for each row. Insufficient data is an error: CI shows a skip as green."""
@@ -83,23 +116,30 @@ class Verdict:
         suite = SubElement(root, "testsuite", sizes, name="polconf")
         for row in self.table.iter_rows(named=True):
             case = SubElement(suite, "testcase", classname="polconf", name=self._title(row))
-            if row["status"] != "pass":
+            if row["status"] == "warn":
+                SubElement(case, "system-out").text = f"warning: {self._reason(row)}"
+            elif row["status"] != "pass":
                 tag = "failure" if row["status"] == "fail" else "error"
                 SubElement(case, tag, type=row["status"], message=self._reason(row))
         indent(root)
         return f'<?xml version="1.0" encoding="UTF-8"?>\n{tostring(root, "unicode")}\n'
 
     def to_markdown(self) -> str:
-        """The summary and the table, failures first, for a pull request or a job's page."""
+        """The summary, the problems in words and the table, for a pull request or a job's page."""
         shown = self.ordered.head(MOST_MARKDOWN_ROWS)
-        rows = [[*map(_code, shown.columns)], ["---"] * shown.width]
+        rows = [[*map(_cell, shown.columns)], ["---"] * shown.width]
         for *keys, rule, value, status, n, note in shown.iter_rows():
             number = "" if value is None else f"{value:.6g}"
             rows.append(
-                [*map(_code, (*keys, rule)), number, status, f"{n:,}", note and _code(note)]
+                [*map(_cell, (*keys, rule)), number, status, f"{n:,}", note and _cell(note)]
             )
+        findings = self.findings(_code)
         lines = [
             f"**{self.summary}**",
+            "",
+            *(f"- {line}" for line in findings),
+            *([""] if findings else []),
+            self.left_out,
             "",
             *(f"| {' | '.join(c or '' for c in r)} |" for r in rows),
         ]
@@ -111,20 +151,16 @@ class Verdict:
         return self.passed
 
     def __repr__(self) -> str:
-        problems = self.problems
-        rows = problems.head(_ROWS_DESCRIBED).iter_rows(named=True)
-        lines = [f"  {row['status']}: {self._title(row)}: {self._reason(row)}" for row in rows]
-        if problems.height > _ROWS_DESCRIBED:
-            lines.append(f"  and {problems.height - _ROWS_DESCRIBED:,} more")
-        return "\n".join([self.summary, *lines])
+        lines = [self.summary, *(f"  {line}" for line in self.findings())]
+        return "\n".join([*lines, self.left_out] if self.sizes["n_missing"] else lines)
 
 
-def _code(value: object) -> str:
-    """A cell of a Markdown table in which nothing is markup, a link or a mention."""
-    text = (
-        printable("null" if value is None else str(value))
-        .replace("\\|", "\\ |")
-        .replace("|", "\\|")
-    )
+def _code(text: str) -> str:
+    """Markdown in which nothing is markup, a link or a mention."""
     fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
     return f"{fence} {text} {fence}" if "`" in text or not text else f"`{text}`"
+
+
+def _cell(value: object) -> str:
+    text = printable("null" if value is None else str(value))
+    return _code(text.replace("\\|", "\\ |").replace("|", "\\|"))

@@ -1,5 +1,7 @@
 """The commands that watch over a table: audit, check and drift."""
 
+from dataclasses import Field, asdict, fields, make_dataclass
+from json import dumps
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -7,7 +9,8 @@ import polars as pl
 from typer import Option
 
 from polconf.analyses.audit.findings import KINDS
-from polconf.analyses.gates.rule_files import read_gate
+from polconf.analyses.gates.rule_files import Gate, read_gate
+from polconf.analyses.gates.verdict import Verdict
 from polconf.cli import terminal
 from polconf.cli.app import command
 from polconf.cli.commands.counts import Average, averaging
@@ -36,31 +39,38 @@ def audit(inputs: Inputs, output: Output) -> None:
     elif found.is_empty():
         output.write(found.drop("message"), len(by), "\nNo findings.\n")
     else:
-        names = found["finding"].unique(maintain_order=True)
-        legend = "".join(f"{name}: {KINDS[name][1]}\n" for name in names)
-        output.write(found.drop("message"), len(by) + 1, f"\n{legend}")
+        # The message for missing labels differs from segment to segment.
+        legend = dict(found.select("finding", "message").iter_rows())
+        if "missing_truth" in legend:
+            legend["missing_truth"] = KINDS["missing_truth"].message
+        lines = "".join(f"{name}: {message}\n" for name, message in legend.items())
+        output.write(found.drop("message"), len(by) + 1, f"\n{lines}")
+
+
+def _option(setting: Field[Any]) -> tuple[str, object, None]:
+    """The default is None, so that a rule file's setting holds where no option is given."""
+    about, name = setting.metadata, setting.name
+    default = f" Default: {setting.default}." if about["kind"] in (int, float) else ""
+    flag = Option(
+        f"--{name.replace('_', '-')}", help=about["help"] + default, metavar=about["metavar"]
+    )
+    kind = about["kind"] | None
+    return name, Annotated[kind, flag], None
+
+
+GateOptions: Any = make_dataclass("GateOptions", [_option(f) for f in fields(Gate) if f.metadata])
 
 
 @command("check")
 def check(
     inputs: Inputs,
     output: Output,
+    settings: GateOptions,
     rule: Annotated[
         list[str] | None, Option(metavar="RULE", help="Such as 'recall >= 0.8'. Repeat it.")
     ] = None,
     rules: Annotated[Path | None, Option(help="A rule file, such as gate.toml.")] = None,
-    min_n: Annotated[
-        int | None, Option(help="The fewest rows behind a value. Default: 30.")
-    ] = None,
     baseline: Annotated[list[str] | None, BASELINE] = None,
-    per_class: Annotated[bool, Option("--per-class", help="Hold each class to the rules.")] = False,
-    average: Average = None,
-    ci: Annotated[float | None, Option(help="The level of _low and _high. Default: 0.95.")] = None,
-    seed: Annotated[int | None, Option(help="For bootstrapped intervals.")] = None,
-    reference: Annotated[
-        list[str] | None, Option(metavar="VALUE", help="The segment that others are compared with.")
-    ] = None,
-    against: Annotated[str | None, Option(help="Or: best (the default), largest or rest.")] = None,
     junit: Annotated[Path | None, Option(help="Also write JUnit XML to this file.")] = None,
     json: Annotated[Path | None, Option(help="Also write JSON to this file.")] = None,
     markdown: Annotated[Path | None, Option(help="Also write Markdown to this file.")] = None,
@@ -69,7 +79,7 @@ def check(
 
     Exits with 0 on a pass, 1 on a failure, 2 on a mistake and 3 on insufficient data.
     """
-    if not rule and rules is None:
+    if not rule and not settings.warn and rules is None:
         raise UsageError("There are no rules. Give --rule 'recall >= 0.8' or --rules gate.toml.")
     evaluation = inputs.evaluation()
     before = None if baseline is None else inputs.baseline(baseline)
@@ -77,31 +87,19 @@ def check(
     require_free(targets, rules, evaluation, before)
     by = inputs.segments(evaluation)
     gate = [*([rules] if rules else []), *(rule or ())]
-    typed = None
-    if reference:
-        keys = by or read_gate(gate, {"reference": reference}).by
+    given: dict[str, Any] = asdict(settings) | {"by": by or None, "id": inputs.ids}
+    if settings.reference:
         # Segments are compared within each window.
-        compared = [key for key in as_keys(keys) if not isinstance(key, Window)]
-        typed = typed_reference(evaluation, compared, reference)
+        compared = [
+            key for key in as_keys(read_gate(gate, given).by) if not isinstance(key, Window)
+        ]
+        given["reference"] = typed_reference(evaluation, compared, settings.reference)
     with terminal.progress():
-        verdict = evaluation.check(
-            gate,
-            by=by or None,
-            min_n=min_n,
-            baseline=before,
-            id=inputs.ids,
-            per_class=per_class or None,
-            average=average,  # type: ignore[arg-type]
-            ci=ci,
-            seed=seed,
-            reference=typed,
-            against=against,  # type: ignore[arg-type]
-        )
-    head = f'{{"status": "{verdict.status}", "passed": {str(verdict.passed).lower()}, "checks":\n'
+        verdict = evaluation.check(gate, baseline=before, **given)
     writers = [
         (junit, verdict.to_junit),
         (markdown, verdict.to_markdown),
-        (json, lambda: f"{head}{to_json(verdict.table)}}}\n"),
+        (json, lambda: _to_json(verdict)),
     ]
     for path, content in writers:
         if path is not None:
@@ -109,11 +107,17 @@ def check(
     table = verdict.table
     if output.format == "table":
         # A long table is cut short, and what did not pass must show.
-        table = verdict.ordered if table.height > terminal.MOST_ROWS_SHOWN else table
-        table = table.with_columns(pl.col("note").fill_null(""))
+        table = verdict.ordered.with_columns(pl.col("note").fill_null(""))
         table = table if (table["note"] != "").any() else table.drop("note")
-    output.write(table, len(verdict.keys) + 1, f"\n{verdict.summary}\n")
+    findings = "".join(f"{line}\n" for line in verdict.findings())
+    footer = f"\n{verdict.left_out}\n{verdict.summary}\n"
+    output.write(table, len(verdict.keys) + 1, footer, header=findings and f"{findings}\n")
     return EXIT_CODES[verdict.status]
+
+
+def _to_json(verdict: Verdict) -> str:
+    head = {"status": verdict.status, "passed": verdict.passed, "sizes": verdict.sizes}
+    return f'{dumps(head).removesuffix("}")}, "checks":\n{to_json(verdict.table)}}}\n'
 
 
 def require_free(targets: list[Path], rules: Path | None, *evaluations: Any) -> None:
