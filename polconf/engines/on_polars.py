@@ -19,6 +19,7 @@ from polconf.engines.base import (
     source_of,
 )
 from polconf.engines.cardinality import look_ahead, watched
+from polconf.engines.dense_counts import count_cells
 from polconf.engines.memory import fits
 from polconf.engines.on_duckdb import DuckDBEngine
 from polconf.ir.steps import Scan, Scored, Step
@@ -52,8 +53,9 @@ class PolarsEngine(Engine):
             step = fetched_once(step)
             look_ahead(step)
             with _reader(step) as reader:
-                plan = self._plan(step, reader)
-                return plan.collect(engine="in-memory" if is_small(step) else "streaming")
+                if is_small(step):
+                    return self._plan(step, reader).collect(engine="in-memory")
+                return self._plan(step.rewrite(self._counted), reader).collect(engine="streaming")
         except _TooLarge:
             pass  # Polars can limit its windows and joins only for the whole process, at start-up.
         except POLARS_ERRORS as error:
@@ -64,6 +66,10 @@ class PolarsEngine(Engine):
     def _plan(self, step: Step, reader: Callable[[Scan], pl.LazyFrame]) -> pl.LazyFrame:
         streamed = not all(source.resident for source in columns_read(step))
         return to_frame(step, reader, self._sort, wide=streamed)
+
+    def _counted(self, step: Step) -> Step:
+        cells = count_cells(step, lambda rows: self._plan(rows, read))
+        return step if cells is None else scan_frame(cells)
 
     def _sort(self, rows: pl.LazyFrame, step: Scored) -> pl.LazyFrame:
         # NumPy is slow to import, and counts do without it.

@@ -14,7 +14,7 @@ from polconf.ir.terms import bucket, col
 Look = Callable[[str, Step], list[Any]]
 
 _BYTES_PER_ROW = 200
-_SAMPLE, _BANDS = 4_096, 256
+_SAMPLE, _BANDS, _FEW_SEGMENTS = 4_096, 256, 100
 
 
 class FittedSorts:
@@ -25,8 +25,9 @@ class FittedSorts:
 
     def _fit(self, step: Scored) -> Step:
         key = ", ".join([*step.keys, "score"])
-        sizes = f"SELECT count(*), approx_count_distinct(hash({key})) FROM ({{}})"
-        ((rows, distinct),) = self._look(sizes, step.input)
+        of_keys = f"approx_count_distinct(hash({', '.join(step.keys)}))" if step.keys else "1"
+        sizes = f"SELECT count(*), approx_count_distinct(hash({key})), {of_keys} FROM ({{}})"
+        ((rows, distinct, segments),) = self._look(sizes, step.input)
         tied = distinct * 4 < rows
         if isinstance(step, Placements):
             return step if self._fits(rows * _BYTES_PER_ROW) else merged.place(step, self._fit)
@@ -47,5 +48,8 @@ class FittedSorts:
         if isinstance(step, Rank):
             # Merging ties is slow, and needed only where one score would swell its band.
             swells = tied or max(Counter(scores).values(), default=0) > 4 * _SAMPLE // _BANDS
-            return (banded.rank if swells else by_rows.rank)(step, with_band)
+            # The other way also numbers every band of every segment in memory.
+            return (banded.rank if swells or segments > _FEW_SEGMENTS else by_rows.rank)(
+                step, with_band
+            )
         return banded.sweep(step, with_band)

@@ -5,6 +5,7 @@ import polars as pl
 import pytest
 
 import polconf as pcf
+from polconf.sources.base import FEW_ROWS
 from tests.core.values import assert_rows
 
 LABELLED = {"truth": "y", "pred": "p"}
@@ -120,3 +121,27 @@ def test_a_null_segment_is_a_segment(run):
     data = {"y": [1, 0, 1, 0, 1], "p": [1, 0, 1, 1, 0], "g": ["a", "a", "b", "b", None]}
     result = run.binary(data, **LABELLED).metrics("accuracy", by="g")
     assert result.select("g", "accuracy").rows() == [("a", 1), ("b", 0.5), (None, 0)]
+
+
+@pytest.mark.parametrize(
+    ("segments", "key"),
+    [
+        (50, pl.col("g")),
+        (3_000, pl.col("g")),
+        (3_000, pl.when(pl.col("g") > 0).then(pl.col("g") - 1_500).cast(pl.Int16)),
+        (3_000, pl.col("g") * 1_000),
+        (3_000, pl.col("g") + 2**62 - 3_000),
+        (3_000, pl.col("g").cast(pl.UInt64) + 2**63),
+    ],
+    ids=["few", "many", "negative or null", "sparse", "large", "past Int64"],
+)
+def test_a_large_frame_is_counted_by_any_integers(segments, key):
+    row = pl.int_range(FEW_ROWS + 1)
+    y, p = (row.hash(seed) % 5 for seed in (1, 2))
+    rows = pl.select(g=row % segments, y=pl.when(y < 4).then(y % 2), p=pl.when(p < 4).then(p / 3))
+    rows = rows.with_columns(g=key)
+    used = pl.col("y").is_not_null() & pl.col("p").is_not_null()
+    hits = (pl.col("y") == 1) & (pl.col("p") >= 0.5)
+    expected = rows.group_by("g").agg(n=used.sum(), n_missing=(~used).sum(), tp=hits.sum())
+    found = pcf.binary(rows, truth="y", score="p").metrics("tp", by="g").collect()
+    assert found.rows() == expected.sort("g", nulls_last=True).rows()

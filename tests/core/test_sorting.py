@@ -16,9 +16,9 @@ from sklearn import metrics as sk
 
 import polconf as pcf
 from polconf.backends.polars import runs, sorting
-from polconf.backends.polars.counts import rank_arrays
+from polconf.backends.polars.counts import rank, rank_arrays
 from polconf.engines import on_polars
-from polconf.ir.terms import col, largest, smallest, total
+from polconf.ir.terms import col, largest, running, smallest, total
 from polconf.metrics.registry import request
 from tests.core.values import near
 
@@ -145,6 +145,17 @@ def test_arrays_give_each_field_as_worked_by_hand():
     assert isnan(values.pop("none"))
     assert list(values.values()) == [25 + 66, 25 + 102, 30, 5 + 60, 121, 187, 5]
     assert scores.tobytes() == given.tobytes()
+
+
+def test_a_running_sum_goes_on_through_the_bands_of_its_segment(way):
+    rows = table(3_000)
+    parts = [
+        sorting.to_rows(*(rows[n].to_numpy() for n in "syw")) | {"segment": rows["g"].to_numpy()}
+    ]
+    term = total(col("mass") * running(col("mass") * col("mass")))
+    each = (pl.col("w") * (pl.col("w") ** 2).cum_sum()).sum()
+    answer = rows.filter("y").sort("s", descending=True).group_by("g").agg(each).sort("g")
+    assert rank(parts, {"sum": term}, 0)["sum"].tolist() == near(answer["w"].to_list(), 1e-10)
 
 
 @pytest.mark.parametrize("actual", [[], [False, False], [True, True]])

@@ -11,7 +11,7 @@ import numpy as np
 from polconf.backends.arrays import Evaluator
 from polconf.backends.polars import runs
 from polconf.backends.polars.sorting import Array, Rows, joined, starts_of, to_rows
-from polconf.ir.terms import AGGREGATES, Term, hoist, when
+from polconf.ir.terms import AGGREGATES, Term, hoist, total, when
 
 _TOTALS = ("positives", "negatives")
 _REDUCERS: dict[str, np.ufunc] = {"sum": np.add, "max": np.fmax, "min": np.fmin}
@@ -73,7 +73,13 @@ class Band:
 
 @lru_cache(maxsize=256)
 def _split(*terms: tuple[str, Term]) -> tuple[dict[str, Term], dict[str, Term]]:
-    return hoist(dict(terms), AGGREGATES, "part")
+    """The aggregates, and the terms over them. `sum(a * running(b))` needs those of a and b too."""
+    parts, formulas = hoist(dict(terms), AGGREGATES, "part")
+    for name, part in [*parts.items()]:
+        if (product := part.args[0]).op == "mul" and product.args[1].op == "running":
+            a, (b,) = product.args[0], product.args[1].args
+            parts |= {f"{name}_a": total(a), f"{name}_b": total(b)}
+    return parts, formulas
 
 
 def _reduce(op: str, values: Array, starts: Array) -> Array:
@@ -93,10 +99,13 @@ def rank(rows: Iterable[Rows], terms: Mapping[str, Term], room: float) -> Rows:
         value = Evaluator(band.field)
         for name, part in parts.items():
             term = when(part.args[1], part.args[0])
-            is_total = part.op != "sum" and term.value in _TOTALS
-            found[name] = (
-                band.total(term.value) if is_total else _reduce(part.op, value(term), band.first)
-            )
+            if part.op != "sum" and term.value in _TOTALS:
+                found[name] = band.total(term.value)
+            elif f"{name}_b" in parts:
+                b = running(value(term.args[1].args[0]), np.append(band.first, len(band.places)))
+                found[name] = _reduce("sum", value(term.args[0]) * b, band.first)
+            else:
+                found[name] = _reduce(part.op, value(term), band.first)
         return found
 
     bands = runs.in_bands(rows, aggregate, room)
@@ -104,11 +113,11 @@ def rank(rows: Iterable[Rows], terms: Mapping[str, Term], room: float) -> Rows:
         return {}
     found = joined(bands)
     if len(bands) > 1 and not (is_first := starts_of(found, ("segment",))).all():
-        starts = is_first.nonzero()[0][:-1]
-        found = {
-            n: _reduce(parts[n].op, v, starts) if n in parts else v[starts]
-            for n, v in found.items()
-        }
+        bounds = is_first.nonzero()[0]
+        for name in (name for name in parts if f"{name}_b" in parts):
+            found[name] += found[f"{name}_a"] * (running(b := found[f"{name}_b"], bounds) - b)
+        ops = {name: part.op for name, part in parts.items()} | {"segment": "max"}
+        found = {name: _reduce(ops[name], values, bounds[:-1]) for name, values in found.items()}
     value = Evaluator(found.__getitem__)
     return found | {name: value(term) for name, term in formulas.items()}
 

@@ -11,7 +11,7 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing
-from itertools import chain, islice
+from itertools import chain, islice, pairwise
 from threading import Lock
 from typing import Any, TypeVar
 
@@ -85,33 +85,31 @@ def _cuts(sample: Rows, every: int) -> dict[int, Array]:
     score, cuts = picked["score"], {}
     for segment in np.unique(segments := picked.get("segment", 0 * score)).tolist():
         cuts[segment] = score[segments == segment][1:]
-        if len(cuts[segment]):
+        if len(cuts[segment]) and "segment" in picked:
             cuts[segment + 1] = score[:0]
     return cuts
 
 
 def _cut(run: dict[str, Any], cuts: dict[int, Array]) -> Array:
     """For each band: how many of the run's rows it has, and their mass of each class."""
-    score, firsts, starts = run["score"][:], np.array([*cuts], np.int32), []
-    edges = run["segment"][:].searchsorted(firsts) if "segment" in run else [0, len(score)]
-    for scores, start, end in zip(cuts.values(), edges, [*edges[1:], len(score)], strict=False):
-        starts += (
-            [start, *start + score[start:end].searchsorted(scores)] if len(scores) else [start]
-        )
-    sizes = np.diff([*starts, len(score)])
-    found, filled = np.zeros((3, len(sizes))), np.compress(sizes, starts)
-    found[0], found[1, sizes > 0] = sizes, np.add.reduceat(run["pos"][:], filled)
-    found[2, sizes > 0] = (
-        np.add.reduceat(run["neg"][:], filled) if "neg" in run else (found[0] - found[1])[sizes > 0]
-    )
-    return found.T
+    score, starts = run["score"][:], []
+    edges = run["segment"][:].searchsorted(np.array([*cuts], "i4")) if "segment" in run else [0]
+    for scores, (start, end) in zip(cuts.values(), pairwise([*edges, len(score)]), strict=True):
+        starts += [start, *start + score[start:end].searchsorted(scores)]
+    found = np.zeros((len(starts), 3))
+    found[:, 0] = sizes = np.diff([*starts, len(score)])
+    if any(map(len, cuts.values())):
+        filled, firsts = sizes > 0, np.compress(sizes, starts)
+        sums = [np.add.reduceat(run[side][:], firsts) for side in ("pos", "neg") if side in run]
+        found[filled, 1:] = np.c_[sums[0], sums[1] if "neg" in run else sizes[filled] - sums[0]]
+    return found
 
 
 def in_bands(
     parts: Iterable[Rows],
     work: Callable[[Rows, Array], T],
     room: float,
-    check: Callable[[int], None] | None = None,
+    check: Callable[[int], None] = lambda rows: None,
 ) -> list[T]:
     """Gives `work` each band's sorted rows and the mass around them.
 
@@ -122,10 +120,9 @@ def in_bands(
         return [work(sort_rows(joined(batch)), ALONE) for batch in head]
     runs, samples, height, lock, file = list[dict[str, Any]](), [], 0, Lock(), None
     with ExitStack() as stack:
-        for rows in stack.enter_context(closing(in_parallel(_to_run, chain(head, batches)))):
-            height += len(rows["score"])
-            if check:
-                check(height)
+        sorted_batches = stack.enter_context(closing(in_parallel(_to_run, chain(head, batches))))
+        for rows in sorted_batches:
+            check(height := height + len(rows["score"]))
             samples.append(sorting.sample(rows))
             if (room := room - sum(values.nbytes for values in rows.values())) >= 0:
                 runs.append(rows)
@@ -144,21 +141,15 @@ def in_bands(
         owners = np.repeat([*cuts], [1 + len(scores) for scores in cuts.values()])
 
         def band(index: int) -> T:
-            spans = zip(runs, ends[:, index].tolist(), sizes[:, index].tolist(), strict=True)
-            rows = joined(
-                [
-                    {n: v[end - size : end] for n, v in run.items()}
-                    for run, end, size in spans
-                    if size
-                ]
-            )
+            cut = map(slice, (ends[:, index] - sizes[:, index]).tolist(), ends[:, index].tolist())
+            parts = [{n: v[at] for n, v in run.items()} for run, at in zip(runs, cut, strict=True)]
+            rows = joined([part for part in parts if len(part["score"])])
             own = masses * (owners == owners[index])[:, None]
             return work(sort_rows(rows), np.array([own[:index].sum(0), own[index + 1 :].sum(0)]))
 
-        filled, found = np.flatnonzero(sizes.sum(axis=0)), list[T]()
-        with progress.stage(
-            lambda: f"sorted {sizes[:, filled[: len(found)]].sum():,} of {height:,} rows"
-        ):
-            for result in in_parallel(band, filled):
+        found, done, filled = [], 0, np.flatnonzero(sizes.sum(axis=0))
+        with progress.stage(lambda: f"sorted {done:,} of {height:,} rows"):
+            for index, result in zip(filled, in_parallel(band, filled), strict=True):
                 found.append(result)
+                done += sizes[:, index].sum()
         return found

@@ -25,10 +25,8 @@ class _Segments:
     def number(self, rows: pl.LazyFrame) -> Iterator[pl.DataFrame]:
         """Reads the rows once, in parts."""
         if self._keys:
-            own = (
-                pl.col(self._keys[0]).cast(pl.Int32, strict=False) if self._is_whole else pl.lit(-1)
-            )
-            rows = rows.with_columns(segment=own.fill_null(-1))
+            own = pl.col(self._keys[0]) if self._is_whole else pl.lit(-1)
+            rows = rows.with_columns(segment=own.cast(pl.Int32, strict=False).fill_null(-1))
         held, height = [], 0
         for part in rows.collect_batches(maintain_order=False):
             held.append(part)
@@ -46,9 +44,8 @@ class _Segments:
 
         def find() -> pl.Series:
             known = self._known.with_row_index("place")
-            return keys.join(known, self._keys, "left", nulls_equal=True, maintain_order="left")[
-                "place"
-            ]
+            met = keys.join(known, self._keys, "left", nulls_equal=True, maintain_order="left")
+            return met["place"]
 
         if (places := find()).has_nulls():
             self._known = self._known.vstack(keys.filter(places.is_null()).unique()).rechunk()
@@ -119,8 +116,6 @@ def run(
         assert isinstance(step, Sweep)
         frames = runs.in_bands((_to_rows(p, carry=step.carry) for p in parts), _sweep, inf, check)
     if not frames:
-        empty = pl.LazyFrame(
-            schema={n: schema[n] if n in step.keys else pl.Float64 for n in step.names}
-        )
-        return empty.clear(int(isinstance(step, Rank) and not step.keys))
+        types = {name: schema[name] if name in step.keys else pl.Float64 for name in step.names}
+        return pl.LazyFrame(schema=types).clear(int(isinstance(step, Rank) and not step.keys))
     return segments.with_keys(pl.concat(frames)).select(step.names)

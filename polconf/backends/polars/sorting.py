@@ -13,8 +13,7 @@ Rows = dict[str, Array]
 `pos` alone is a boolean where each row counts once. Any other column is summed over ties."""
 
 KEYS = ("segment", "score")
-STRIDE = 512
-
+STRIDE = 512  # Of a sample. A tie that shows twice in it is long.
 # Once glibc has freed a block this large, it reuses smaller ones and asks for no fresh pages.
 np.empty(31 * 2**20, np.uint8)
 
@@ -25,29 +24,24 @@ def to_rows(scores: Array, actual: Array, mass: Array | None = None) -> Rows:
     keys = -bits if bits.min(initial=0) >= 0 else (sign := bits >> 63) - (bits & 2**63 - 1 ^ sign)
     if mass is None:
         return {"score": keys, "pos": actual}
-    return {
-        "score": keys,
-        "pos": (pos := np.multiply(mass, actual, dtype=float)),
-        "neg": mass - pos,
-    }
+    pos = np.multiply(mass, actual, dtype=float)
+    return {"score": keys, "pos": pos, "neg": mass - pos}
 
 
 def to_scores(keys: Array) -> Array:
     return np.asarray(np.copysign(np.abs(keys).view(float), -keys))
 
 
-def _span(values: Array | None) -> tuple[int, int]:
+def _span(values: Array) -> tuple[int, int]:
     """The least value, and how many bits the others take above it."""
-    if values is None:
-        return 0, 0
     return (least := int(values.min())), (int(values.max()) - least).bit_length()
 
 
 def sort_rows(rows: Rows) -> Rows:
     """A row's integer holds its segment, score and class, if that is all and it fits. Otherwise it
     holds the segment, the score's high bits and the row's number."""
-    score = rows["score"]
-    (first, segment_bits), (least, score_bits) = _span(rows.get("segment")), _span(score)
+    least, score_bits = _span(score := rows["score"])
+    first, segment_bits = _span(rows["segment"]) if "segment" in rows else (0, 0)
     cut = max(segment_bits + score_bits - 63, 0)
     # A Float32 or a whole number ends in zeros, so that the cut loses nothing.
     is_whole = rows.keys() - KEYS == {"pos"} and not (cut and np.bitwise_or.reduce(score) % 2**cut)
@@ -60,9 +54,7 @@ def sort_rows(rows: Rows) -> Rows:
     packed <<= tail_bits
     packed |= rows["pos"] if is_whole else np.arange(len(score), dtype=np.uint64)
     if segment_bits:
-        packed |= np.left_shift(rows["segment"] - first, 64 - segment_bits, dtype=np.int64).view(
-            "u8"
-        )
+        packed |= (rows["segment"] - first).astype(np.uint64) << 64 - segment_bits
     packed.sort()
 
     found, repeats = {}, None
