@@ -102,6 +102,8 @@ def lower(term: Term, columns: Columns = pl.col, *, wide: bool = False) -> pl.Ex
             case "pick" | "long_pick":
                 choices = pl.lit(pl.Series([constant(value) for value in args[1:]])).implode()
                 return choices.list.get(expr(args[0]))
+            case "later":
+                return time.later(expr(args[0]), expr(args[1]), part.value)
             case "window_start":
                 return time.window_start(expr(args[0]), *part.value)
             case "bucket":

@@ -20,3 +20,12 @@ def window_start(moment: pl.Expr, unit: str, zone: str, kind: str) -> pl.Expr:
     if unit == "hour":
         return (utc - (local - local.dt.truncate("1h"))).dt.cast_time_unit("us")
     return local.dt.date() if unit == "day" else local.dt.date().dt.truncate(_EVERY[unit])
+
+
+def later(start: pl.Expr, amount: pl.Expr, unit: str) -> pl.Expr:
+    """A date some days or months later, or a time with no zone some minutes later."""
+    if unit == "minute":
+        return start.cast(pl.Datetime("us")) + pl.duration(minutes=amount)
+    if unit == "day":
+        return (start.cast(pl.Int32) + amount.cast(pl.Int32)).cast(pl.Date)
+    return start.dt.offset_by(pl.format("{}mo", amount))

@@ -20,6 +20,8 @@ class _Clock:
     local: str
     hour: str
     """UTC, less the time since the local hour began."""
+    later: tuple[str, str, str]
+    """A date some days later, a date some months later, and a time some minutes after either."""
     date: str = "CAST({0} AS DATE)"
     first_day: str = "CAST(DATE_TRUNC('{unit}', {0}) AS DATE)"
     monday: str | None = None
@@ -37,6 +39,11 @@ _TRINO_UTC = "CAST(at_timezone({0}, 'UTC') AS TIMESTAMP(9))"
 
 _CLOCKS = {
     "duckdb": _Clock(
+        later=(
+            "({0} + CAST({1} AS INTEGER))",
+            "CAST({0} + to_months(CAST({1} AS INTEGER)) AS DATE)",
+            "(CAST({0} AS TIMESTAMP) + to_minutes({1}))",
+        ),
         instant=_DUCKDB_UTC,
         naive=_DUCKDB_UTC,
         unknown=_DUCKDB_UTC,
@@ -45,6 +52,11 @@ _CLOCKS = {
         hour=_LESS_MINUTES,
     ),
     "postgres": _Clock(
+        later=(
+            "({0} + CAST({1} AS INTEGER))",
+            "CAST({0} + {1} * INTERVAL '1 month' AS DATE)",
+            "(CAST({0} AS TIMESTAMP) + {1} * INTERVAL '1 minute')",
+        ),
         instant="({0} AT TIME ZONE 'UTC')",
         unknown="(to_timestamp(FLOOR(EXTRACT(EPOCH FROM {0}))) AT TIME ZONE 'UTC')",
         is_date="pg_typeof({0}) = 'date'::regtype",
@@ -54,6 +66,11 @@ _CLOCKS = {
         first_day="CAST(DATE_TRUNC('{unit}', CAST({0} AS TIMESTAMP)) AS DATE)",
     ),
     "spark": _Clock(
+        later=(
+            "date_add({0}, CAST({1} AS INT))",
+            "add_months({0}, CAST({1} AS INT))",
+            "(CAST({0} AS TIMESTAMP_NTZ) + make_dt_interval(0, 0, CAST({1} AS INT), 0))",
+        ),
         instant=_SPARK_UTC,
         unknown=f"CASE typeof({{0}}) WHEN 'timestamp' THEN {_SPARK_UTC} "
         "ELSE CAST({0} AS TIMESTAMP_NTZ) END",
@@ -63,6 +80,11 @@ _CLOCKS = {
         first_day="trunc({0}, '{unit}')",
     ),
     "clickhouse": _Clock(
+        later=(
+            "addDays({0}, {1})",
+            "addMonths({0}, {1})",
+            "addMinutes(toDateTime64({0}, 0, 'UTC'), {1})",
+        ),
         instant=_CLICKHOUSE_UTC,
         naive=_CLICKHOUSE_UTC,
         unknown=_CLICKHOUSE_UTC,
@@ -73,6 +95,11 @@ _CLOCKS = {
         first_day="DATE_TRUNC('{unit}', {0})",
     ),
     "bigquery": _Clock(
+        later=(
+            "DATE_ADD({0}, INTERVAL {1} DAY)",
+            "DATE_ADD({0}, INTERVAL {1} MONTH)",
+            "DATETIME_ADD(CAST({0} AS DATETIME), INTERVAL {1} MINUTE)",
+        ),
         instant="DATETIME({0}, 'UTC')",
         unknown="CASE TYPEOF({0}) WHEN 'TIMESTAMP' THEN DATETIME(CAST({0} AS TIMESTAMP), 'UTC') "
         "ELSE CAST({0} AS DATETIME) END",
@@ -84,6 +111,11 @@ _CLOCKS = {
         monday="DATE_TRUNC({0}, ISOWEEK)",
     ),
     "snowflake": _Clock(
+        later=(
+            "DATEADD(DAY, {1}, {0})",
+            "DATEADD(MONTH, {1}, {0})",
+            "DATEADD(MINUTE, {1}, CAST({0} AS TIMESTAMP_NTZ))",
+        ),
         instant="CAST(CONVERT_TIMEZONE('UTC', {0}) AS TIMESTAMP_NTZ)",
         unknown="TO_TIMESTAMP_NTZ(DATE_PART(EPOCH_SECOND, {0}))",
         is_date="IS_DATE(TO_VARIANT({0}))",
@@ -93,6 +125,11 @@ _CLOCKS = {
         monday="DATEADD(DAY, 1 - DAYOFWEEKISO({0}), {0})",
     ),
     "trino": _Clock(
+        later=(
+            "date_add('day', {1}, {0})",
+            "date_add('month', {1}, {0})",
+            "date_add('minute', {1}, CAST({0} AS TIMESTAMP(9)))",
+        ),
         instant=_TRINO_UTC,
         unknown=f"CASE WHEN typeof({{0}}) LIKE '%with time zone' THEN {_TRINO_UTC} "
         "ELSE CAST({0} AS TIMESTAMP(9)) END",
@@ -119,6 +156,11 @@ def window_start(dialect: Dialect, moment: str, unit: str, zone: str, kind: str)
             f"CASE WHEN {clock.is_date.format(moment)} THEN {clock.date.format(utc)} ELSE {day} END"
         )
     return _first_day(clock, day, unit)
+
+
+def later(dialect: Dialect, start: str, amount: str, unit: str) -> str:
+    template = _CLOCKS[dialect.name].later[("day", "month", "minute").index(unit)]
+    return template.format(start, amount)
 
 
 def _first_day(clock: _Clock, day: str, unit: str) -> str:
