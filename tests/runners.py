@@ -63,6 +63,11 @@ class Local(Runner):
         return frame, {"engine": self.engine}, lambda query: query.collect()
 
 
+def without_problem(result):
+    """A result of `sql()` with the columns of `collect()`."""
+    return result.drop("problem", strict=False)
+
+
 class EmittedSql(Runner):
     """The text of `sql()`, run by a DuckDB that polconf never touches."""
 
@@ -75,7 +80,7 @@ class EmittedSql(Runner):
         def finish(query):
             with self.database.cursor() as connection:
                 connection.register("predictions", frame.to_arrow())
-                return connection.sql(query.sql("duckdb")).pl()
+                return without_problem(connection.sql(query.sql("duckdb")).pl())
 
         return frame, {}, finish
 

@@ -48,4 +48,5 @@ def test_ready_query_gives_the_library_answer(name):
     with duckdb.connect() as connection:
         connection.register("predictions", PREDICTIONS.to_arrow())
         result = connection.sql((FOLDER / "duckdb" / f"{name}.sql").read_text()).pl()
+    assert result.drop_in_place("problem").is_null().all()
     assert_frame_equal(result, EXPECTED[name].collect(), check_dtypes=False, abs_tol=1e-12)

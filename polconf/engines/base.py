@@ -86,8 +86,12 @@ def statement(
     columns: Mapping[str, Term] | None = None,
     order: Sequence[Term] = (),
     stand_ins: Mapping[Any, str] | None = None,
+    heading: str | None = None,
 ) -> str:
-    """`stand_ins` are tables to read in place of sources, whatever SQL would call those."""
+    """`stand_ins` are tables to read in place of sources, whatever SQL would call those.
+
+    With a `heading`, the statement is laid out for people to read.
+    """
     tables = registered_names(root)
 
     def written(scan: Scan, alias: str) -> tuple[str, dict[str, str]]:
@@ -100,7 +104,6 @@ def statement(
         reads = {name: source.column_sql(dialect, name, alias) for name in names}
         return source.table_sql(dialect, names, tables[source]), reads
 
-    heading = None if columns is None else "Written by polconf. Undefined values are NULL."
     stored = (s for s in tables if isinstance(s, Stored) and s.dialect in (None, dialect))
     may_vary = dialect.name != "duckdb" or any(stored)
     return to_sql(root, dialect, written, columns, order, heading=heading, may_vary=may_vary)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+import textwrap
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
@@ -10,7 +12,8 @@ import polars as pl
 
 from polconf.errors import MOST_SHOWN, UsageError
 from polconf.ir.steps import Aggregate, Filter, Stack, Step, Top
-from polconf.ir.terms import Term, all_of, col, when
+from polconf.ir.terms import Term, all_of, cases, col, when
+from polconf.ir.two_stage import unused_name
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,15 @@ class Fault:
     """The results that SQL nulls. None: all of them."""
     certain: str | None = None
     """The error for `sql()`, where the schema alone shows the fault."""
+
+    @property
+    def summary(self) -> str:
+        """The cause without its values, short enough for a line of SQL."""
+        cause = re.split(r"(?<=\.) (?=[A-Z])", self.message)[0]
+        cause = re.sub(r" such as \{found\}| \{found\},(?: which is)?(?= not)", "", cause)
+        cause = cause.replace("holds {found}.", "holds an invalid value.")
+        cause = cause.replace("the ids {found}", "some ids").replace("{found}", "...")
+        return textwrap.shorten(cause, 80, placeholder="...")
 
 
 def distinct_values(step: Step, terms: Sequence[Term]) -> Step:
@@ -74,11 +86,18 @@ class Plan:
     def outputs(self) -> list[Output]:
         return [*self.keys, *self.values]
 
-    def voided(self) -> dict[str, Term]:
-        """The result's columns for where no error can be raised: invalid data gives null."""
+    def voided(self, *, checks: bool = True) -> dict[str, Term]:
+        """The columns where no error can be raised: invalid data gives null, and `problem` why."""
+        # Past a limit on size the rows are cut short, which no user can vouch against.
+        faults = [fault for fault in self.faults if checks or fault.column == "bad_size"]
 
         def guarded(output: Output) -> Term:
-            faults = (f for f in self.faults if f.voids is None or output.name in f.voids)
-            return when(all_of(col(fault.column).eq(0) for fault in faults), output.term)
+            voiding = (f for f in faults if f.voids is None or output.name in f.voids)
+            return when(all_of(col(fault.column).eq(0) for fault in voiding), output.term)
 
-        return {key.name: key.term for key in self.keys} | {v.name: guarded(v) for v in self.values}
+        columns = {key.name: key.term for key in self.keys}
+        columns |= {value.name: guarded(value) for value in self.values}
+        if faults:
+            name = unused_name("problem", {taken.lower() for taken in columns})
+            columns[name] = cases((col(fault.column) > 0, fault.summary) for fault in faults)
+        return columns

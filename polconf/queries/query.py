@@ -65,11 +65,14 @@ class Query(ABC):
         return pl.defer(self.collect, schema=self.schema)
 
     @abstractmethod
-    def sql(self, dialect: str | None = None) -> str:
-        """One standalone SELECT, in which invalid data gives null.
+    def sql(self, dialect: str | None = None, *, checks: bool = True) -> str:
+        """One standalone SELECT. Invalid data gives null, and the last column, `problem`, says why.
 
-        `dialect` defaults to that of the table, or else to DuckDB's. A source that SQL has no name
-        for, such as a frame, is read as the table `predictions`.
+        A source that SQL has no name for, such as a frame, is read as the table `predictions`.
+
+        Args:
+            dialect: Defaults to that of the table, or else to DuckDB's.
+            checks: False leaves out the checks on the data, and `problem`, for a trusted table.
         """
 
     def plot(self) -> alt.TopLevelMixin:
@@ -133,12 +136,15 @@ class PlanQuery(Query):
             return super().lazy()
         return native.map_batches(self._finish, schema=self.schema)
 
-    def sql(self, dialect: str | None = None) -> str:
+    def sql(self, dialect: str | None = None, *, checks: bool = True) -> str:
         for fault in self.plan.faults:
             if fault.certain is not None:
                 raise UsageError(fault.certain)
         written_in = dialect_named(dialect or self.engine.dialect)
-        return statement(self.plan.step, written_in, self.plan.voided(), self.plan.order)
+        by = f" by {', '.join(self.display.by)}" if self.display.by else ""
+        heading = f"polconf {self.display.method}{by}. An undefined value is NULL."
+        columns = self.plan.voided(checks=checks)
+        return statement(self.plan.step, written_in, columns, self.plan.order, heading=heading)
 
     def _repr_html_(self) -> str:
         columns = {output.name: output.dtype for output in self.plan.outputs}

@@ -15,8 +15,8 @@ def _text(question: Question, dialect: str) -> str:
     return (
         f"-- {question.gives}, by segment.\n"
         f"-- Reads the table predictions: segment, truth and {question.prediction}. "
-        f"Labels are {labels}.\n"
-        "-- For other names, edit input_rows. Undefined values and invalid data give NULL.\n"
+        "For other names, edit input_rows.\n"
+        f"-- Labels are {labels}. Invalid data gives NULL, and `problem` says why.\n"
         f"-- {GENERATED}\n{question.query(table('predictions'), ['segment']).sql(dialect)}\n"
     )
 

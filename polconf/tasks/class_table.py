@@ -89,9 +89,11 @@ class ClassTask(Task):
             step, dict(zip(("in_truth", "in_pred"), sides, strict=True)), "vocabularies"
         )
         true, predicted = (LABEL.not_null() & col(name).eq(1) for name in ("in_truth", "in_pred"))
+        # A label of unknown type may be a boolean, of which PostgreSQL takes no minimum.
+        ordered = LABEL.cast("text") if self.label_type.kind == "unknown" else LABEL
         apart = count(true & predicted).over().eq(0)
         for side in (true, predicted):
-            apart &= smallest(LABEL, side).over().ne(largest(LABEL, side).over())
+            apart &= smallest(ordered, side).over().ne(largest(ordered, side).over())
         fault = Fault(
             "bad_vocabulary",
             "The truth holds {found} and the predictions {found}, with no label in common. "

@@ -56,9 +56,8 @@ def reduce_rows(
     cell_columns = [name for name in cell_columns if name in used]
     split = TwoStage(cell_columns)
     over_cells = {name: split(term) for name, term in aggregates.items()}
-    of_table = {
-        name: _as_windows(split(term)) for name, term in (flags | dict(whole or {})).items()
-    }
+    of_all = _as_windows if segments.keys or cell_columns else _of_one_cell
+    of_table = {name: of_all(split(term)) for name, term in (flags | dict(whole or {})).items()}
 
     few = [] if cell_columns else [name for name in task.cell_columns if name in used]
     cells = Aggregate(rows, [*segments.keys, *cell_columns], split.parts, "cells", few)

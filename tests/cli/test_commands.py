@@ -110,7 +110,7 @@ def test_the_printed_threshold_gives_the_same_counts(polconf, saved):
 def test_sql_runs_in_plain_duckdb(polconf, scored):
     arguments = [*scored, "--by", "sex"]
     with duckdb.connect() as connection:
-        found = connection.sql(polconf.text("sql", *arguments)).pl().to_dicts()
+        found = connection.sql(polconf.text("sql", *arguments)).pl().drop("problem").to_dicts()
     assert found == [pytest.approx(row) for row in polconf.rows("metrics", *arguments)]
 
 

@@ -55,9 +55,11 @@ def test_emitted_sql_joins_and_gives_null_for_a_repeated_id():
     with duckdb.connect() as connection:
         connection.register("preds", PREDICTIONS.to_arrow())
         connection.register("labels", LABELS.to_arrow())
-        assert connection.sql(query.sql()).fetchall() == [(3, 2, 1 / 3)]
+        assert connection.sql(query.sql()).fetchall() == [(3, 2, 1 / 3, None)]
         connection.register("labels", pl.concat([LABELS, LABELS]).to_arrow())
-        assert connection.sql(query.sql()).fetchall() == [(None, None, None)]
+        ((*values, problem),) = connection.sql(query.sql()).fetchall()
+        assert values == [None, None, None]
+        assert "several rows" in problem
 
 
 @pytest.mark.parametrize("kind", ["labels", "predictions"])

@@ -9,7 +9,7 @@ import polars as pl
 
 import polconf as pcf
 from polconf.backends.sql.dialects import DIALECTS
-from tests.runners import Runner
+from tests.runners import Runner, without_problem
 from tests.warehouses import servers
 
 _NUMBERS = count()
@@ -35,7 +35,7 @@ class Warehouse(Runner):
 
     def emitted(self, sql):
         names, rows = self.execute(sql)
-        return pl.DataFrame(rows, names, orient="row", infer_schema_length=None)
+        return without_problem(pl.DataFrame(rows, names, orient="row", infer_schema_length=None))
 
     def _stored_type(self, dtype):
         if isinstance(dtype, pl.List):

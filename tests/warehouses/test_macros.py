@@ -9,17 +9,20 @@ import polconf as pcf
 from polconf.sql_files.questions import QUESTIONS
 from tests.test_sql_files import EXPECTED, FOLDER, PREDICTIONS
 
+WEIGHTED = PREDICTIONS.with_columns(w=pl.Series([0.5, 2, 0, 1.5, 3, None, 1, 1], strict=False))
+
 
 @pytest.fixture(scope="module")
 def database():
     with duckdb.connect() as connection:
         connection.execute((FOLDER / "duckdb" / "macros.sql").read_text())
-        connection.from_arrow(PREDICTIONS.to_arrow()).create("cells")
+        connection.from_arrow(WEIGHTED.to_arrow()).create("cells")
         yield connection
 
 
 def assert_same(found, expected):
-    assert_frame_equal(found, expected, check_dtypes=False, abs_tol=1e-12, rel_tol=1e-12)
+    assert found.drop_in_place("problem").is_null().all()
+    assert_frame_equal(found, expected, abs_tol=1e-12, rel_tol=1e-12)
 
 
 @pytest.mark.parametrize("question", QUESTIONS, ids=lambda question: question.name)
@@ -28,9 +31,24 @@ def test_each_macro(database, question):
     expected = EXPECTED[question.name].collect()
     assert_same(database.sql(f"{call}, segments := ['segment'])").pl(), expected)
     assert_same(database.sql(f"{call})").pl(), question.query(PREDICTIONS, []).collect())
+    roles = {"truth": "truth", question.prediction: question.prediction, "weight": "w"}
+    found = database.sql(f"{call}, weight := 'w', segments := ['segment'])").pl()
+    assert_same(found, question.query(WEIGHTED, ["segment"], **roles).collect())
     if question.is_binary:
         found = database.sql(f"{call}, positive := 0, segments := ['segment'])").pl()
         assert_same(found, question.query(PREDICTIONS, ["segment"], 0).collect())
+
+
+@pytest.mark.parametrize(("labels", "positive"), [("1, -1", ""), ("'a', 'b'", ", positive := 'a'")])
+def test_a_threshold_takes_scores_and_leaves_nan_out(database, labels, positive):
+    database.sql(
+        f"""CREATE OR REPLACE TABLE cut AS SELECT [{labels}][i] AS y, s::DOUBLE AS s, 2.5 AS w
+        FROM (VALUES (1, '0.7'), (1, '0.69'), (2, '9'), (2, 'NaN')) AS v(i, s)"""
+    )
+    call = f"SELECT n_missing, tp, fp, fn FROM polconf_metrics('cut', 'y', 's'{positive}"
+    assert database.sql(f"{call}, threshold := 0.7)").fetchall() == [(1, 1, 1, 1)]
+    weighted = database.sql(f"{call}, threshold := 0.7, weight := 'w')")
+    assert weighted.fetchall() == [(1, 2.5, 2.5, 2.5)]
 
 
 def test_a_file_and_several_segments(database, adult):
@@ -51,8 +69,9 @@ def test_odd_names_and_labels(database):
 @pytest.mark.parametrize("positive", ["", ", positive := 1"])
 def test_a_third_label_gives_null(database, positive):
     database.sql("CREATE OR REPLACE VIEW three AS SELECT range AS y FROM range(3)")
-    found = database.sql(f"SELECT n, recall FROM polconf_metrics('three', 'y', 'y'{positive})")
-    assert found.fetchall() == [(None, None)]
+    found = database.sql(f"FROM polconf_metrics('three', 'y', 'y'{positive})").pl()
+    assert found.select("n", "recall").rows() == [(None, None)]
+    assert found["problem"].item().startswith("The labels are not")
 
 
 def test_a_segment_cannot_pass_for_a_result(database):

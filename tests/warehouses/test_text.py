@@ -42,8 +42,8 @@ def test_emitted_sql_keeps_labels_as_values_and_as_names(warehouse):
     name, _ = warehouse.load(pl.DataFrame({"y": ODD, "p": ODD}))
     query = pcf.multiclass(pcf.table(name), truth="y", pred="p", labels=ODD).matrix()
     names, rows = warehouse.execute(query.sql(warehouse.dialect))
-    assert names == ["truth", *ODD]
-    assert rows == [(truth, *(int(truth == pred) for pred in ODD)) for truth in ODD]
+    assert names == ["truth", *ODD, "problem"]
+    assert rows == [(truth, *(int(truth == pred) for pred in ODD), None) for truth in ODD]
 
 
 def test_a_segment_may_share_a_name_with_a_step_of_the_query(warehouse):

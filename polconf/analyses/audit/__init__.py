@@ -161,7 +161,9 @@ class Audit(Query):
 
     def sql(self, dialect: str | None = None, *, checks: bool = True) -> str:
         """The same findings, without `examples`."""
-        return PlanQuery(self.display, self.plan.rows(self._tally), self.engine).sql(dialect)
+        return PlanQuery(self.display, self.plan.rows(self._tally), self.engine).sql(
+            dialect, checks=checks
+        )
 
 
 def _chart(result: Result) -> Figure:

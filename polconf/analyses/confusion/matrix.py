@@ -111,8 +111,8 @@ class MulticlassMatrix(Query):
         )
         return self._data.query(self.display, plan)
 
-    def sql(self, dialect: str | None = None) -> str:
-        return self._planned().sql(dialect)
+    def sql(self, dialect: str | None = None, *, checks: bool = True) -> str:
+        return self._planned().sql(dialect, checks=checks)
 
     @property
     def schema(self) -> pl.Schema:

@@ -33,6 +33,7 @@ STANDARD: Mapping[str, str] = {
     "ln": "LN(CASE WHEN {0} > 0 THEN {0} END)",
     "clip": "CASE WHEN {0} < {1} THEN {1} WHEN {0} > {2} THEN {2} ELSE {0} END",
     "greatest": "GREATEST({all})",
+    "concat": "({0} || {1:p})",
     "fold_text": "LOWER(TRIM({0}))",
     "count_all": "COUNT(*){over}",
     "count": "COUNT(CASE WHEN {0} THEN 1 END){over}",
@@ -63,6 +64,8 @@ STANDARD: Mapping[str, str] = {
     "reused": "{0}",
 }
 
+# Ops with no plain template, whose SQL repeats an argument.
+_PASTING = {"bucket", "window_start", "across", "as_vector", "dense", "has_null"}
 _PLAIN_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_$]*")
 
 
@@ -87,13 +90,15 @@ class Dialect:
     """How steps over sorted scores are written: see `scored`."""
     has_tie_frames: bool = False
     """A window can sum just the rows that tie with a row, and does so in linear time."""
+    groups_cells: bool = True
+    """Grouping rows by their labels first is faster than testing each row for a few sums."""
     holds_rows: bool = False
     """The templates `held` and `held_rows` make sure that a CTE is computed only once."""
 
     def pastes(self, op: str) -> bool:
         """Whether the SQL for the op has its first argument more than once."""
         template = self.templates.get(op) or STANDARD.get(op, "")
-        return op in ("bucket", "window_start") or template.count("{0") > 1
+        return op in _PASTING or template.count("{0") > 1
 
     def template(self, name: str) -> str:
         return self.templates[name] if name in self.templates else STANDARD[name]

@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import cache
 
 from polconf.backends.sql.dialect import Dialect
-from polconf.backends.sql.one_scan import joined_in_one_scan, without_cells
+from polconf.backends.sql.one_scan import curve_in_one_scan, joined_in_one_scan, without_cells
 from polconf.backends.sql.scored import banded, by_rows, merged
 from polconf.ir import steps
 from polconf.ir.steps import Aggregate, Filter, Join, Scan, Select, Step, Values, derive, keep
@@ -19,13 +19,14 @@ from polconf.ir.two_stage import TwoStage, unused_name
 def lower(root: Step, dialect: Dialect, *, for_people: bool = False, may_vary: bool = True) -> Step:
     """See `statement.to_sql`. DuckDB's fastest way to rank is too long for people to read."""
     ranking = "merged" if for_people and dialect.ranking == "rows" else dialect.ranking
+    is_direct = for_people or not dialect.groups_cells
     shared = _shared_scans(root) if may_vary and dialect.holds_rows else {}
 
     @cache
     def lowered(step: Step) -> Step:
         if step in shared:
             return shared[step]
-        if for_people and isinstance(step, Aggregate) and (direct := without_cells(step)):
+        if is_direct and isinstance(step, Aggregate) and (direct := without_cells(step)):
             return lowered(direct)
         if (expanded := _expand(step, dialect, ranking)) is not step:
             return lowered(expanded)
@@ -94,7 +95,10 @@ def _expand(step: Step, dialect: Dialect, ranking: str) -> Step:
             )
         case Join() if ranking != "rows":
             rank = banded.rank_and_sum if ranking == "banded" else merged.rank
-            return joined_in_one_scan(step, rank) or step
+            curve = None if dialect.holds_rows else curve_in_one_scan(step)
+            return curve or joined_in_one_scan(step, rank) or step
+        case steps.Union() if not dialect.holds_rows:
+            return curve_in_one_scan(step) or step
         case steps.Sweep() if ranking == "banded":
             return banded.sweep(step)
         case steps.Sweep():

@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Sequence
 from datetime import date, datetime
 
-from polconf.backends.sql import time
+from polconf.backends.sql import time, vectors
 from polconf.backends.sql.dialects import Dialect
 from polconf.errors import UsageError
 from polconf.ir.terms import NULL, TRUE, Term, call, col, constant, lit, when
@@ -142,6 +142,8 @@ class Writer:
                 return f"CASE {self(args[0])} {branches} END"
             case "arg_greatest":
                 return self(call("position", call("greatest", *args), *args))
+            case _ if op in vectors.OPS:
+                return vectors.write_term(self, term)
             case "window_start":
                 return time.window_start(self.dialect, self(args[0], _ATOM), *term.value)
             case "bucket" if (
@@ -168,6 +170,8 @@ class Writer:
         )
 
     def _write_in(self, word: str, value: Term, *listed: Term) -> str:
+        if len(listed) == 1:
+            return self(call("eq" if word == "IN" else "ne", value, *listed))
         return f"{self(value, _SUM)} {word} ({', '.join(map(self, listed))})"
 
     def _window(self, term: Term) -> str:

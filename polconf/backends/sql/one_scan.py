@@ -1,4 +1,4 @@
-"""Joins a table of sums to a ranking of the same rows without reading them twice.
+"""Takes sums of rows, and their ranking or curve, without reading them twice.
 
 The sums are taken for each distinct score and carried through the sort. A row that the ranking
 leaves out is carried too, with a null score.
@@ -9,9 +9,26 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 
-from polconf.ir.steps import Aggregate, Filter, Join, Rank, Select, Stack, Step, derive, keep
+from polconf.backends.sql.scored import merged
+from polconf.ir.steps import (
+    Aggregate,
+    Filter,
+    Join,
+    Rank,
+    Scored,
+    Select,
+    Stack,
+    Step,
+    Sweep,
+    Union,
+    Values,
+    derive,
+    keep,
+    with_matches,
+)
 from polconf.ir.terms import (
     AGGREGATES,
+    ROW_NUMBER,
     TRUE,
     Term,
     all_of,
@@ -146,6 +163,8 @@ class _Sums:
 
 def without_cells(step: Aggregate) -> Step | None:
     """A few checked sums straight from the rows, which reads better than two groupings."""
+    if step.few:
+        return replace(step, few=()) if len(step.columns) <= _FEW_SUMS else None
     try:
         cells, _ = _copies(step.input, lambda source: isinstance(source, Aggregate))
         sums = _Sums(step, set(cells.inputs))
@@ -182,14 +201,20 @@ def joined_in_one_scan(join: Join, rank_and_sum: RankAndSum) -> Step | None:
 
 def _merged(summed: Aggregate, rank: Rank, rank_and_sum: RankAndSum) -> Step:
     sums = _Sums(summed, set(rank.input.walk()))
-    _, copies = _copies(rank.input, lambda step: step is sums.rows)
-    if sums.keys != [{key: copy.columns[key] for key in summed.keys} for copy in copies]:
+    rows, aggregates = _all_rows(sums, rank)
+    return derive(rank_and_sum(replace(rank, input=rows), aggregates), sums.of_table, "checked")
+
+
+def _all_rows(sums: _Sums, step: Scored) -> tuple[Step, dict[str, Term]]:
+    """The step's input with the rows that it leaves out, and the sums as aggregates of that."""
+    _, copies = _copies(step.input, lambda source: source is sums.rows)
+    if sums.keys != [{key: copy.columns[key] for key in step.keys} for copy in copies]:
         raise _OtherShape
     if any(_has_window(term) for copy in copies for term in copy.columns.values()):
         raise _OtherShape
     # The sums may need a column under a name that the ranking has a use for.
     read = [name for name in sums.rows.names if name in columns_of(sums.aggregates.values())]
-    taken = {*rank.input.names, "score", "actual", "mass"}
+    taken = {*step.input.names, "score", "actual", "mass", "band", "share"}
     aliases = {n: unused_name(f"row_{n}" if n in taken else n, taken) for n in read}
     carried = {alias: col(name) for name, alias in aliases.items()}
     variants = [
@@ -200,5 +225,64 @@ def _merged(summed: Aggregate, rank: Rank, rank_and_sum: RankAndSum) -> Step:
     if len(variants) > 1:
         rows = Stack(sums.rows, variants, "with_totals")
     renamed = {name: col(alias) for name, alias in aliases.items()}
-    aggregates = {name: term.substitute(renamed) for name, term in sums.aggregates.items()}
-    return derive(rank_and_sum(replace(rank, input=rows), aggregates), sums.of_table, "checked")
+    return rows, {name: term.substitute(renamed) for name, term in sums.aggregates.items()}
+
+
+def curve_in_one_scan(step: Join | Union) -> Step | None:
+    """A union of each key's sums with its sweep, perhaps beside the checks of those sums."""
+    union, checks = (step.left, step.right) if isinstance(step, Join) else (step, None)
+    if not isinstance(union, Union) or len(union.parts) != 2:
+        return None
+    try:
+        summed, (start, *more) = _copies(union.parts[0], lambda s: isinstance(s, Aggregate))
+        sweep, (point, *others) = _copies(union.parts[1], lambda s: isinstance(s, Sweep))
+        assert isinstance(summed, Aggregate)
+        assert isinstance(sweep, Sweep)
+        if more or others or sweep.carry or (isinstance(step, Join) and step.on):
+            return None
+        flags = {} if checks is None else _constants(checks, summed)
+        if any(map(_has_window, [*start.columns.values(), *point.columns.values()])):
+            return None
+        sums = _Sums(summed, set(sweep.input.walk()))
+        if any(not term.columns() <= sums.of_table.keys() for term in flags.values() if sweep.keys):
+            return None
+        rows, aggregates = _all_rows(sums, sweep)
+    except _OtherShape:
+        return None
+    keys, score = sweep.keys, col("score")
+    ranking = merged.Ranking(Rank(rows, keys, {}), aggregates)
+    scores: Step = ranking.scores
+    if not keys:  # Even an empty table has its sums.
+        scores = with_matches(Values({"one": [1]}), scores, (), "at_least_one")
+    whole = {name: aggregate.over(keys) for name, aggregate in ranking.carried_on().items()}
+    of_key = {name: term.substitute(whole) for name, term in ranking.summed.items()}
+    of_key |= {name: term.substitute(ranking.summed) for name, term in sums.of_table.items()}
+    renamed = {name: col(f"total_{name}") for name in of_key}
+    columns = keep([*keys, "score", "pos", "neg"]) | merged.running_counts(sweep)
+    columns |= {f"total_{name}": term for name, term in of_key.items()}
+    columns["is_first"] = ROW_NUMBER.over(keys, [-score]).eq(1)
+    beside = {name: term.substitute(renamed) for name, term in flags.items()}
+    first = {name: term.substitute(renamed) for name, term in start.columns.items()}
+    variants = [
+        first | beside | {"is_point": col("is_first") & start.condition.substitute(renamed)},
+        {**point.columns, **beside, "is_point": score.not_null() & point.condition},
+    ]
+    points = Stack(Select(scores, columns, "sweep"), variants, union.title)
+    return Select(Filter(points, col("is_point")), keep(step.names))
+
+
+def _constants(checks: Step, summed: Aggregate) -> dict[str, Term]:
+    """One row of the largest values of some columns of `summed`, as those columns."""
+    if not isinstance(checks, Aggregate) or checks.keys:
+        raise _OtherShape
+    _, (copy, *more) = _copies(checks.input, lambda step: step is summed)
+
+    def value(part: Term) -> Term | None:
+        if part.op in AGGREGATES and (part.op != "max" or part.args[1] != TRUE):
+            raise _OtherShape
+        return part.args[0].substitute(copy.columns) if part.op == "max" else None
+
+    found = {name: term.rewrite(value) for name, term in checks.columns.items()}
+    if more or copy.condition != TRUE or any(map(_has_window, found.values())):
+        raise _OtherShape
+    return found

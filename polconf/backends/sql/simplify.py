@@ -16,15 +16,26 @@ from polconf.backends.sql.expansions import with_inputs
 from polconf.backends.sql.scored.banded import Cuts
 from polconf.ir import steps
 from polconf.ir.steps import Step, keep
-from polconf.ir.terms import NULL, TRUE, Term, call, col, columns_of, constant, count, lit
+from polconf.ir.terms import (
+    AGGREGATES,
+    NULL,
+    TRUE,
+    Term,
+    call,
+    col,
+    columns_of,
+    constant,
+    count,
+    lit,
+)
 from polconf.ir.two_stage import unused_name
 
 Facts = Mapping[str, frozenset[str]]
 """What is known of each column: its type ("double", "int"), "whole" and "never_null"."""
 
 _NOTHING: frozenset[str] = frozenset()
-# In nodes of a term: the smallest that is worth a name, and the largest that is pasted in.
-_NAMED, _PASTED = 5, 12
+# In nodes of a term: the most that need no name, and the largest that is pasted in.
+_NAMED, _PASTED = 4, 12
 _LONG_SQL = 60
 _ARITHMETIC = ("add", "sub", "mul", "div")
 _COMPARISONS = ("lt", "le", "gt", "ge", "eq", "ne")
@@ -153,6 +164,8 @@ def _facts(term: Term, given: Facts) -> frozenset[str]:
         return given.get(term.value, _NOTHING)
     if op == "lit":
         return frozenset(["double"]) if type(constant(term)) is float else _NOTHING
+    if op in ("as_number", "comparable"):
+        return frozenset(["double"])
     if op == "count":
         return frozenset(["int", "whole", "never_null"])
     if op == "cast" and term.value in ("double", "int"):
@@ -193,6 +206,8 @@ def _folded(term: Term, given: Facts, dialect: Dialect, has_rows: bool) -> Term:
                 return args[0]
         elif op in _COMPARISONS and args[1].op == "lit":
             args = [without_int_cast(args[0]), _as_whole(args[1])]
+        elif op == "is_in":
+            args[1:] = map(_as_whole, args[1:])
         elif op in (*_ARITHMETIC, "clip"):
             if any(arg.op != "lit" and is_known("double", arg) for arg in args):
                 args = [*map(_as_whole, args)]
@@ -237,39 +252,62 @@ def _repeated(block: Block, dialect: Dialect) -> dict[str, Term]:
 
     One that is only ever computed under a condition stays there, since the condition may guard it.
     """
-    if block.keys is not None or block.where != TRUE:
+    if block.where != TRUE:
         return {}
     seen: dict[Term, str] = {}
     always: set[Term] = set()
     repeated: dict[Term, str] = {}
 
-    def visit(term: Term, column: str, guarded: bool, pasted_by: str | None) -> None:
+    def is_long(term: Term) -> bool:
+        if len(dialect.templates.get(term.op, "")) > _LONG_SQL:
+            return True
+        is_plain = term.op == "div" or block.title == "final"
+        return _is_larger(term, _NAMED if is_plain and block.keys is None else 2 * _NAMED)
+
+    def visit(term: Term, column: str, guarded: bool, pasted_by: str | None = None) -> None:
         if not term.args:
             return
         if not guarded:
             always.add(term)
         if pasted_by and _is_larger(term, 2):
             repeated[term] = f"unclipped_{column}" if pasted_by == "clip" else f"{column}_term"
-        elif term in seen:
-            if _is_larger(term, _NAMED - 1) or len(dialect.templates.get(term.op, "")) > _LONG_SQL:
-                repeated.setdefault(term, f"{seen[term]}_term")
-        elif term.op != "over":
-            is_branch = term.op in ("case", "coalesce", "and", "or", "pick")
+        elif term in seen and is_long(term):
+            repeated.setdefault(term, f"{seen[term]}_term")
+        elif term.op == "over":
+            of_rows(term.args[0], column)
+        elif term not in seen or not guarded:
+            is_branch = term.op in ("case", "coalesce", "pick")
             for index, arg in enumerate(term.args):
                 pastes = term.op if index == 0 and dialect.pastes(term.op) else None
                 visit(arg, column, guarded or (is_branch and index > 0), pastes)
         seen.setdefault(term, column)
 
+    def of_rows(term: Term, column: str) -> None:
+        """Visits what the term's aggregates take of each row."""
+        if term.op in AGGREGATES:
+            *values, where = term.args
+            visit(where, column, False)
+            for value in values:
+                visit(value, column, where != TRUE)
+        elif block.keys is not None:
+            for arg in term.args:
+                of_rows(arg, column)
+
     for name, term in block.columns.items():
-        visit(term, name.removeprefix("value_") if name.isidentifier() else "result", False, None)
+        column = name.removeprefix("value_")
+        if block.keys is None:
+            visit(term, column, False)
+        else:
+            of_rows(term, column)
     if not repeated:
         return {}
     taken = set(block.input.names)
     # The last block's names are a user's.
     own = {term: name for name, term in block.columns.items() if block.title != "final"}
-    stem = (lambda name: "formula") if block.title == "final" else str
+    if block.title == "final":
+        repeated = {term: "is_valid" if term.op == "and" else "formula" for term in repeated}
     return {
-        unused_name(own.get(term, stem(name)), taken): term
+        unused_name(own.get(term, name), taken): term
         for term, name in repeated.items()
         if term in always and term.columns()
     }

@@ -7,7 +7,7 @@ import textwrap
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 
-from polconf.backends.sql import layout
+from polconf.backends.sql import layout, vectors
 from polconf.backends.sql.dialects import Dialect
 from polconf.backends.sql.expansions import lower
 from polconf.backends.sql.expressions import Writer
@@ -82,14 +82,7 @@ class _Statement:
         users_words = " ".join([*(source for source, _ in self._scans.values()), *final.columns])
         taken = set(re.findall(r"\w+", users_words.lower()))
         self._names = {step: unused_name(step.title, taken) for step in self._ctes}
-        self._renamed = {
-            term.value: f"by_{name}"
-            for name, term in final.columns.items()
-            if term.op == "col"
-            and re.fullmatch(r"segment_\d+", term.value)
-            and re.fullmatch(r"[a-z][a-z0-9_]{0,30}", name)
-            and not any(f"by_{name}" in step.names for step in ordered)
-        }
+        self._renamed = _better_names(final, ordered)
 
         self._depths: dict[Step, int] = {}
         for step in ordered:
@@ -188,6 +181,11 @@ class _Statement:
             case steps.Top():
                 clauses = [f"ORDER BY {write.order(step.order)}", f"LIMIT {step.limit}"]
                 return ["SELECT *", *source_lines, *clauses]
+            case steps.Unnest():
+                items, rows = vectors.write_unnest(
+                    write, step, lambda n: self._items(write, keep(n))
+                )
+                return [*filled("SELECT", items), *source_lines, *filter(None, [rows])]
             case steps.Explode():
                 others = self._items(write, keep([n for n in step.names if n != step.column]))
                 text = self._dialect.template("explode").format(
@@ -271,6 +269,27 @@ class _Statement:
         keys = map(name, step.on)
         on = " AND ".join(t.format(f"l.{k}", f"r.{k}") for t, k in zip(same, keys, strict=True))
         return [*head, *right[:-1], f"{right[-1]} ON {on}"]
+
+
+def _better_names(final: Block, ordered: Sequence[Step]) -> dict[str, str]:
+    """A segment is named after its column, and a numbered sum after the column that it becomes."""
+    names: dict[str, str] = {}
+
+    def rename(old: str, new: str) -> None:
+        is_free = old not in names and new not in names.values()
+        if is_free and not any({old, new} <= {*step.names} for step in ordered[:-1]):
+            names[old] = new
+
+    for name, term in final.columns.items():
+        is_segment = term.op == "col" and re.fullmatch(r"segment_\d+", term.value)
+        if is_segment and re.fullmatch(r"[a-z][a-z0-9_]{0,30}", name):
+            rename(term.value, f"by_{name}")
+    for block in (step for step in ordered[:-1] if isinstance(step, Block) and step.keys is None):
+        for name, term in block.columns.items():
+            column = term.args[0] if term.op == "cast" else term
+            if column.op == "col" and re.search(r"_(count|sum)(_\d+)?$", column.value):
+                rename(column.value, name)
+    return names
 
 
 def _is_reduced(step: Step) -> bool:

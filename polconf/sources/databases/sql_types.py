@@ -6,6 +6,8 @@ import re
 
 import polars as pl
 
+from polconf.dtypes import ML_VECTOR
+
 UNSTATED_SCALE = 18
 """Decimal places for a decimal that does not say how many it has."""
 
@@ -39,7 +41,7 @@ _SHARED: dict[str, pl.DataType] = {
     for name in names.split(", ")
 }
 _OWN: dict[str, dict[str, pl.DataType]] = {
-    "spark": {"timestamp": _INSTANT},
+    "spark": {"timestamp": _INSTANT, "vector": ML_VECTOR},
     "bigquery": {
         "integer": pl.Int64(),
         "float": pl.Float64(),
@@ -72,6 +74,8 @@ def polars_type(dialect: str, name: str, scale: int | None = None) -> pl.DataTyp
         return polars_type(dialect, wrapper[1])
     if array := re.fullmatch(r"array[(<](.*)[)>]|(.*)\[\d*\]", name):
         return pl.List(polars_type(dialect, array[1] or array[2]))
+    if re.fullmatch(r"struct\W+type\b.*\bsize\b.*\bindices\b.*\bvalues\b.*", name):
+        return ML_VECTOR
     plain = re.sub(r"[(<].*[)>]", "", name)
     if plain not in ("decimal", "numeric", "bignumeric"):
         return (_SHARED | _OWN.get(dialect, {})).get(plain, pl.String())

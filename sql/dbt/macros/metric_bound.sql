@@ -3,37 +3,61 @@
    fewer than min_n rows and an empty model all fail. #}
 {% test metric_bound(
   model, metric, truth, pred=none, score=none, at_least=none, at_most=none,
-  segments=[], positive=none, multiclass=false, min_n=30
+  segments=[], positive=none, multiclass=false, min_n=30, threshold=none, weight=none
 ) %}
   {% set fail = exceptions.raise_compiler_error %}
-  {% set rates = {'tp': 'tp', 'fp': 'fp', 'fn': 'fn', 'tn': 'tn', 'accuracy': 'accuracy', 'precision': 'precision', 'ppv': 'precision', 'fdr': 'fdr', 'false_omission_rate': 'false_omission_rate', 'for': 'false_omission_rate', 'npv': 'npv', 'recall': 'recall', 'tpr': 'recall', 'sensitivity': 'recall', 'fpr': 'fpr', 'fall_out': 'fpr', 'fnr': 'fnr', 'miss_rate': 'fnr', 'tnr': 'tnr', 'specificity': 'tnr', 'prevalence': 'prevalence', 'selection_rate': 'selection_rate', 'error_rate': 'error_rate', 'f1': 'f1', 'jaccard': 'jaccard', 'balanced_accuracy': 'balanced_accuracy', 'mcc': 'mcc', 'kappa': 'kappa', 'informedness': 'informedness', 'markedness': 'markedness', 'g_mean': 'g_mean', 'fowlkes_mallows': 'fowlkes_mallows', 'positive_likelihood_ratio': 'positive_likelihood_ratio', 'lr_plus': 'positive_likelihood_ratio', 'negative_likelihood_ratio': 'negative_likelihood_ratio', 'lr_minus': 'negative_likelihood_ratio', 'diagnostic_odds_ratio': 'diagnostic_odds_ratio', 'dor': 'diagnostic_odds_ratio'} %}
-  {% set averages = {'accuracy': 'accuracy', 'precision': 'precision', 'ppv': 'precision', 'recall': 'recall', 'tpr': 'recall', 'sensitivity': 'recall', 'fpr': 'fpr', 'fall_out': 'fpr', 'f1': 'f1'} %}
+  {% set rates = {'tp': 'tp', 'fp': 'fp', 'fn': 'fn', 'tn': 'tn', 'accuracy': 'accuracy',
+    'precision': 'precision', 'ppv': 'precision', 'fdr': 'fdr',
+    'false_omission_rate': 'false_omission_rate', 'for':
+    'false_omission_rate', 'npv': 'npv', 'recall': 'recall', 'tpr':
+    'recall', 'sensitivity': 'recall', 'fpr': 'fpr', 'fall_out': 'fpr',
+    'fnr': 'fnr', 'miss_rate': 'fnr', 'tnr': 'tnr', 'specificity': 'tnr',
+    'prevalence': 'prevalence', 'selection_rate': 'selection_rate',
+    'error_rate': 'error_rate', 'f1': 'f1', 'jaccard': 'jaccard',
+    'balanced_accuracy': 'balanced_accuracy', 'mcc': 'mcc', 'kappa':
+    'kappa', 'informedness': 'informedness', 'markedness': 'markedness',
+    'g_mean': 'g_mean', 'fowlkes_mallows': 'fowlkes_mallows',
+    'positive_likelihood_ratio': 'positive_likelihood_ratio', 'lr_plus':
+    'positive_likelihood_ratio', 'negative_likelihood_ratio':
+    'negative_likelihood_ratio', 'lr_minus': 'negative_likelihood_ratio',
+    'diagnostic_odds_ratio': 'diagnostic_odds_ratio', 'dor':
+    'diagnostic_odds_ratio'} %}
+  {% set averages = {'accuracy': 'accuracy', 'precision': 'precision', 'ppv': 'precision',
+    'recall': 'recall', 'tpr': 'recall', 'sensitivity': 'recall', 'fpr':
+    'fpr', 'fall_out': 'fpr', 'f1': 'f1'} %}
   {% set ranking = {'roc_auc': 'roc_auc', 'ks': 'ks'} %}
   {% set known = averages if multiclass else dict(rates, **ranking) %}
   {% set bounds = [at_least, at_most] | reject("none") | list %}
+  {% set needs_score = metric in ranking or threshold is not none %}
   {% if metric not in known %}
     {{ fail("There is no metric " ~ metric ~ ". Choose from " ~ known | join(", ") ~ ".") }}
   {% elif not bounds or bounds | reject("number") | list %}
     {{ fail("Give at_least, at_most or both, as numbers.") }}
-  {% elif (score if metric in ranking else pred) is none %}
-    {{ fail(metric ~ " needs " ~ ("score" if metric in ranking else "pred") ~ ".") }}
+  {% elif threshold is not none and (multiclass or metric in ranking or pred is not none) %}
+    {{ fail("threshold is for a rate of two classes, with score in place of pred.") }}
+  {% elif multiclass and positive is not none %}
+    {{ fail("positive is for two classes. Drop it, or drop multiclass.") }}
+  {% elif (score if needs_score else pred) is none %}
+    {{ fail(metric ~ " needs " ~ ("score." if needs_score else "pred, or score and threshold.")) }}
   {% elif multiclass %}
-    {% set query = polconf.multiclass_metrics(model, truth, pred, segments) %}
+    {% set query = polconf.multiclass_metrics(model, truth, pred, segments, weight) %}
   {% elif metric in ranking %}
-    {% set query = polconf.auc_ks(model, truth, score, segments, positive) %}
+    {% set query = polconf.auc_ks(model, truth, score, segments, positive, weight) %}
   {% else %}
-    {% set query = polconf.metrics(model, truth, pred, segments, positive) %}
+    {% set given = score if needs_score else pred %}
+    {% set query = polconf.metrics(model, truth, given, segments, positive, weight, threshold) %}
   {% endif %}
 SELECT measured.*
 FROM (SELECT 1 AS expected) AS always
 LEFT JOIN (
   SELECT
     1 AS expected,
-    {%- for segment in polconf.segment_list(segments) %}
+    {%- for segment in ([segments] if segments is string else segments) %}
     results.{{ segment }} AS {{ segment }},
     {%- endfor %}
     results.n AS n,
-    results.{{ known[metric] }} AS metric_value
+    results.{{ known[metric] }} AS metric_value,
+    results.problem AS problem
   FROM ({{ query }}) AS results
 ) AS measured ON always.expected = measured.expected
 WHERE measured.metric_value IS NULL OR measured.n < {{ min_n }}

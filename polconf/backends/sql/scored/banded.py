@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from polconf.backends.sql.scored import merged
-from polconf.backends.sql.scored.merged import SCORE, SIDES, before
+from polconf.backends.sql.scored.merged import ACTUAL, SCORE, SIDES, before
 from polconf.ir import steps
 from polconf.ir.steps import Aggregate, Join, Select, Step, derive, keep
 from polconf.ir.terms import Term, call, col, lit, running, total, when
@@ -85,8 +85,8 @@ def rank_and_sum(
     ranking, keys = merged.Ranking(step, sums), list(step.keys)
     on = [*keys, "band"]
     within = {f"{side}_above": before(side).over(on, [-SCORE]) for side, *_ in SIDES}
-    if with_band is None and ranking.is_linear:
-        return _rank_in_one_pass(ranking, keys, within)
+    if with_band is None and [*ranking.parts.values()] == [merged.MISRANKED]:
+        return _misranked_in_one_pass(step, ranking)
     with_band = with_band or partial(_with_sampled_band, cuts=Cuts(step.input))
     totals = Aggregate(with_band(step.input), on, ranking.masses, "band_totals")
     offsets, across = {}, {}
@@ -99,20 +99,26 @@ def rank_and_sum(
     return ranking.finish(placed, ranking.over_scores())
 
 
-def _rank_in_one_pass(ranking: merged.Ranking, keys: list[str], within: Mapping[str, Term]) -> Step:
-    """Sums within each band, then adds what the bands above it give. No row waits for a total.
+def _misranked_in_one_pass(step: steps.Rank, ranking: merged.Ranking) -> Step:
+    """Counts pairs within each band, then adds those across bands. The rows are shuffled once.
 
     The bands cannot come from a sample, which would be a second pass, so they are fixed.
     """
-    banded = derive(ranking.scores, {"band": call("fixed_band", SCORE)}, "banded")
-    masses = {side: total(col(side)) for side, *_ in SIDES}
-    sums = masses | ranking.carried_on() | ranking.over_scores()
-    bands = Aggregate(derive(banded, within, "within_bands"), [*keys, "band"], sums, "band_totals")
-    offsets, fields = {}, {"mass": col("pos")}
-    for side, count, *_ in SIDES:
-        offsets[f"{side}_above"] = before(side).over(keys, [-_BAND])
-        fields |= dict.fromkeys((count, f"{count}_above"), col(f"{side}_above"))
-    parts = {
-        n: total(col(n) + part.args[0].substitute(fields)) for n, part in ranking.parts.items()
+    keys, (name,) = list(step.keys), ranking.parts
+    # 0, 1 and no score, which most rows may share, have bands of their own. All rows of such a
+    # band tie, so its sum of `lead` is 0 however it is split among tasks.
+    places = {"band": call("fixed_band", SCORE), "share": call("share_of_band", SCORE)}
+    mass = col("mass").cast("double") if step.weighted else lit(1)
+    own = {"pos": when(ACTUAL, mass, 0), "neg": when(ACTUAL, 0, mass)}
+    through = {
+        f"{side}_through": call("through_ties", value).over([*keys, *places], [-SCORE])
+        for side, value in own.items()
     }
-    return ranking.finish(derive(bands, offsets, "band_offsets"), parts)
+    rows = derive(derive(step.input, places, "banded"), through, "within_bands")
+    lead = when(ACTUAL, col("neg_through"), -col("pos_through")).cast("double")
+    sums = {name: total(mass * lead if step.weighted else lead, SCORE.not_null())}
+    sums |= ranking.masses | ranking.carried
+    bands = Aggregate(rows, [*keys, "band"], sums, "band_totals")
+    placed = derive(bands, {"neg_above": before("neg").over(keys, [-_BAND])}, "band_offsets")
+    misranked = col(name) + col("pos") * (col("neg") + 2.0 * col("neg_above"))
+    return ranking.finish(placed, {name: total(misranked)})

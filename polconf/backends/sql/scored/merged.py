@@ -35,6 +35,8 @@ from polconf.ir.two_stage import combined, unused_name
 SCORE, ACTUAL = col("score"), col("actual")
 # For each class: its mass at a score, at or above it, below it, and in all.
 SIDES = (("pos", "tp", "fn", "positives"), ("neg", "fp", "tn", "negatives"))
+# Twice the pairs in which the negative outranks the positive. A tie counts half.
+MISRANKED = total(col("mass") * (col("fp") + col("fp_above")))
 _OWN_NAMES = ("score", "band", "pos", "neg", "pos_above", "neg_above", "all_pos", "all_neg")
 
 
@@ -101,8 +103,8 @@ class Ranking:
     def __init__(self, step: Rank, sums: Mapping[str, Term] | None) -> None:
         self._step, self._sums = step, sums
         taken = {*step.keys, *_OWN_NAMES}
-        self.carried, self._summed = named_aggregates(sums or {}, taken)
-        taken |= self._summed.keys()
+        self.carried, self.summed = named_aggregates(sums or {}, taken)
+        taken |= self.summed.keys()
         self._wholes = {side: unused_name(whole, taken) for side, *_, whole in SIDES}
         totals = {largest(col(whole)): col(self._wholes[side]) for side, *_, whole in SIDES}
         values = {name: term.rewrite(totals.get) for name, term in step.columns.items()}
@@ -112,11 +114,6 @@ class Ranking:
         self.masses = dict(zip(("pos", "neg"), masses, strict=True))
         columns = self.masses | self.carried
         self.scores = Aggregate(step.input, [*step.keys, "score"], columns, "distinct_scores")
-
-    @property
-    def is_linear(self) -> bool:
-        """Whether more mass above a row adds to each aggregate in proportion."""
-        return all(map(_is_linear, self.parts.values()))
 
     def carried_on(self) -> dict[str, Term]:
         """The carried sums, through a further grouping."""
@@ -131,7 +128,7 @@ class Ranking:
 
         def of_positives(part: Term) -> Term:
             *value, where = part.substitute(fields).args
-            return call(part.op, *value, where if _is_linear(part) else where & (col("pos") > 0))
+            return call(part.op, *value, where if part == MISRANKED else where & (col("pos") > 0))
 
         return {name: of_positives(part) for name, part in self.parts.items()}
 
@@ -140,9 +137,9 @@ class Ranking:
         wholes = {name: total(col(side)) for side, name in self._wholes.items()}
         carried = self.carried_on()
         # A column is named after its sum, whose cast it can take at once.
-        sums = {n: t.substitute(carried) for n, t in self._summed.items() if _uncast(t) == col(n)}
+        sums = {n: t.substitute(carried) for n, t in self.summed.items() if _uncast(t) == col(n)}
         summed = Aggregate(placed, keys, carried | sums | wholes | dict(parts), "rank_sums")
-        rest = keep(keys) | self._summed | keep(list(sums))
+        rest = keep(keys) | self.summed | keep(list(sums))
         has_positive = col(self._wholes["pos"]) > 0
         if self._sums is None:
             return Select(Filter(summed, has_positive), rest | self._values, self._step.title)
@@ -151,19 +148,12 @@ class Ranking:
         return Select(ranked, keep(list(rest)) | values)
 
 
-def _is_linear(part: Term) -> bool:
-    def adds_counts(term: Term) -> bool:
-        if term.op in ("add", "sub"):
-            return all(map(adds_counts, term.args))
-        return term.op == "col" and term.value in ("tp", "fp", "tp_above", "fp_above")
-
-    if part.op != "sum" or part.args[1] != TRUE or part.args[0].op != "mul":
-        return False
-    mass, factor = part.args[0].args
-    return mass == col("mass") and adds_counts(factor)
-
-
 def sweep(step: Sweep) -> Step:
+    return derive(merge_ties(step, step.carry), running_counts(step), step.title)
+
+
+def running_counts(step: Scored) -> dict[str, Term]:
+    """The four counts, for rows of distinct scores."""
     counts = {}
     for side, above, below, _ in SIDES:
         counts[above] = running(col(side)).over(step.keys, [-SCORE])
@@ -173,7 +163,7 @@ def sweep(step: Sweep) -> Step:
             if step.weighted
             else total(col(side)).over(step.keys) - counts[above]
         )
-    return derive(merge_ties(step, step.carry), counts, step.title)
+    return counts
 
 
 def rank(step: Rank, sums: Mapping[str, Term] | None = None) -> Step:
