@@ -33,7 +33,7 @@ def recall(request):
         if engine is not None:
             return query.collect().rows()
         with duckdb.connect() as connection:
-            return connection.sql(query.sql()).fetchall()
+            return connection.sql(query.sql(checks=False)).fetchall()
 
     return recall
 
@@ -161,7 +161,7 @@ def test_a_truncated_file_among_many_is_named(save, tmp_path, engine):
 def test_a_file_that_comes_later_is_read_only_by_sql_written_for_the_folder(save, tmp_path, engine):
     save("a.parquet")
     evaluation = pcf.binary(tmp_path, truth="y", score="s", engine=engine)
-    sql = evaluation.sizes().sql()
+    sql = evaluation.sizes().sql(checks=False)
     save("b.parquet")
     assert evaluation.sizes().collect()["n"][0] == 1
     with duckdb.connect() as connection:

@@ -144,6 +144,9 @@ class Writer:
                 return self(call("position", call("greatest", *args), *args))
             case _ if op in vectors.OPS:
                 return vectors.write_term(self, term)
+            case "later":
+                moment, other = (self(arg, _ATOM) for arg in args)
+                return time.later(self.dialect, moment, other, term.value)
             case "window_start":
                 return time.window_start(self.dialect, self(args[0], _ATOM), *term.value)
             case "bucket" if (
