@@ -179,7 +179,8 @@ def binary(table, rows):
     scored = [(row.truth == positive, sign * row.score, row.mass) for row in _having(rows, "score")]
     rows = _having(rows, "pred")
     values = rates(rows, positive) | agreement(rows, table.labels) | ranking(scored)
-    if sign < 0 or not scores.drop_nans().is_between(0, 1).all():
+    is_raw = sign < 0 or options.get("score_is") == "raw"
+    if is_raw or not scores.drop_nans().is_between(0, 1).all():
         return values
     return values | {
         "brier": mean(((actual - score) ** 2, mass) for actual, score, mass in scored),

@@ -139,7 +139,7 @@ def test_past_the_memory_limit(engine, spill_folder, monkeypatch, weight, shape)
     asks = (
         lambda ev: ev.metrics(NAMES, by="g", totals=True),
         lambda ev: ev.curve(by="g"),
-        lambda ev: ev.compare("roc_auc", score="w", by="g"),
+        lambda ev: ev.compare("roc_auc", score="w", other_higher_is="positive", by="g"),
     )
     expected = [ask(pcf.binary(frame, **roles)).collect() for ask in asks]
     folders = []
