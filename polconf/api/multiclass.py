@@ -8,9 +8,11 @@ from typing import TYPE_CHECKING, Any
 from polconf.api.keywords import checks_keywords
 from polconf.api.options import open_task
 from polconf.api.single_label import SingleLabel
+from polconf.engines import run_in_place
 from polconf.queries.query import Query
 from polconf.sources.base import NullValues
-from polconf.tasks.multiclass import ClassScoresAre, MulticlassTask
+from polconf.tasks.class_scores import ClassScoresAre, Scores
+from polconf.tasks.multiclass import MulticlassTask
 from polconf.tasks.segments import By
 from polconf.tasks.task import MissingPred
 
@@ -24,12 +26,13 @@ def multiclass(
     *,
     truth: str | None = None,
     pred: str | None = None,
-    scores: Mapping[Any, str] | None = None,
+    scores: Scores | None = None,
     labels: Iterable[object] | None = None,
     score_is: ClassScoresAre | None = None,
     missing_pred: MissingPred | None = None,
     weight: str | None = None,
     count: str | None = None,
+    cluster: str | None = None,
     truth_from: Any = None,
     id: str | Iterable[str] | None = None,
     engine: str | None = None,
@@ -52,16 +55,20 @@ def multiclass(
             a dict of arrays; a DuckDB relation; or `pcf.table(...)`.
         truth: The column of true labels. Selection rates, drift and audits work without it.
         pred: The column of predicted labels. Rates use it where it is given.
-        scores: Maps each label to its column of scores. Without `pred`, the highest score is the
-            prediction, and a tie goes to the first class in order.
-        labels: The classes in order; any other label is an error. Defaults to the categories of
-            an Enum column, or else to the labels found, sorted.
+        scores: A column with a score for each class in a row: lists, arrays, a 2-D NumPy array or
+            Spark ML vectors. Or a mapping of each label to its column. Without `pred`, the highest
+            score is the prediction, and a tie goes to the first class in order.
+        labels: The classes in order, which is that of a row's scores; any other label is an error.
+            Defaults to 0, 1 and so on for one column of scores, which takes a look at the lengths
+            of lists. Else to the categories of an Enum column, or to the labels found, sorted.
         score_is: "probability", "logit" (which get a softmax) or "raw" (ranked as they are).
             Unsaid, scores in [0, 1] are probabilities.
         missing_pred: "wrong" counts a labelled row with no prediction as a mistake in every rate.
             Otherwise ("drop") it is left out.
         weight: A column of sampling weights.
         count: A column that says how many rows each row stands for.
+        cluster: A column, such as a customer id, whose rows are not independent. Intervals and
+            tests allow for it.
         truth_from: A second source, which holds the column `truth`.
         id: The column, or the columns, that `truth_from` shares with the predictions.
         engine: "polars" or "duckdb". Defaults to the database that holds the rows, else Polars.
@@ -81,7 +88,7 @@ def multiclass(
     >>> pcf.multiclass(table, truth="y", pred="p").metrics("accuracy").collect().row(0)
     (4, 0, 0.75)
     """
-    return Multiclass(*open_task(MulticlassTask, locals()))
+    return Multiclass(*open_task(MulticlassTask, locals() | {"width": run_in_place}))
 
 
 class Multiclass(SingleLabel[MulticlassTask]):

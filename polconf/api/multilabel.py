@@ -5,11 +5,17 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+import polars as pl
+
 from polconf.api.evaluation import Evaluation
 from polconf.api.keywords import checks_keywords
 from polconf.api.options import open_task
+from polconf.engines import run_in_place
+from polconf.errors import UsageError, method, option
+from polconf.queries.query import Query
 from polconf.sources.base import NullValues
-from polconf.tasks.multilabel import MultilabelTask
+from polconf.tasks.class_scores import ClassScoresAre, Scores
+from polconf.tasks.multilabel import MultilabelTask, Thresholds
 from polconf.tasks.task import MissingPred
 
 
@@ -19,10 +25,14 @@ def multilabel(
     *,
     truth: str | None = None,
     pred: str | None = None,
+    scores: Scores | None = None,
     labels: Iterable[object] | None = None,
+    threshold: Thresholds | Query | pl.DataFrame | None = None,
+    score_is: ClassScoresAre | None = None,
     missing_pred: MissingPred | None = None,
     weight: str | None = None,
     count: str | None = None,
+    cluster: str | None = None,
     truth_from: Any = None,
     id: str | Iterable[str] | None = None,
     engine: str | None = None,
@@ -38,20 +48,29 @@ def multilabel(
     date_format: str | None = None,
     sheet: str | None = None,
 ) -> Multilabel:
-    """Describes a table whose `truth` and `pred` are lists of labels. No row is read yet.
+    """Describes a table in which each row has a set of labels. No row is read yet.
 
     An empty list is a row with no labels. A null list, or one that holds a null, is missing.
 
     Args:
         source: A path, glob, folder, URL or list of them; a Polars, pandas, Arrow or Spark frame;
             a dict of arrays; a DuckDB relation; or `pcf.table(...)`.
-        truth: The column of true labels. Selection rates, drift and audits work without it.
-        pred: The column of predicted labels.
-        labels: The labels in order; any other is an error. Defaults to those found, sorted.
+        truth: The column of true labels: lists of labels, or indicators with a place for each.
+            Selection rates, drift and audits work without it.
+        pred: The column of predicted labels, in either form. Rates use it where it is given.
+        scores: A column with a score for each label in a row, or a mapping of each label to its
+            column. Without `pred`, a label is predicted where `score >= threshold`.
+        labels: The labels in order; any other is an error. Defaults to those found, sorted, or to
+            0, 1 and so on for the places of scores. Numbers are read as indicators only with it.
+        threshold: One number, a mapping of each label to its own, or a result of `best_threshold`.
+            Defaults to 0.5 for probabilities and 0 for logits.
+        score_is: "probability", "logit" or "raw" (only their order means anything).
         missing_pred: "wrong" counts a labelled row with no prediction as a mistake in every rate.
             Otherwise ("drop") it is left out.
         weight: A column of sampling weights.
         count: A column that says how many rows each row stands for.
+        cluster: A column, such as a customer id, whose rows are not independent. Intervals and
+            tests allow for it.
         truth_from: A second source, which holds the column `truth`.
         id: The column, or the columns, that `truth_from` shares with the predictions.
         engine: "polars" or "duckdb". Defaults to the database that holds the rows, else Polars.
@@ -71,7 +90,18 @@ def multilabel(
     >>> pcf.multilabel(table, truth="y", pred="p").metrics("subset_accuracy").collect().row(0)
     (2, 0, 0.5)
     """
-    return Multilabel(*open_task(MultilabelTask, locals()))
+    if isinstance(threshold, Query | pl.DataFrame):
+        threshold = _by_label(threshold.collect() if isinstance(threshold, Query) else threshold)
+    return Multilabel(*open_task(MultilabelTask, locals() | {"width": run_in_place}))
+
+
+def _by_label(best: pl.DataFrame) -> dict[Any, float]:
+    if not {"label", "threshold"} <= {*best.columns} or best["label"].is_duplicated().any():
+        raise UsageError(
+            f"A table for {option('threshold')} has one row for each label, with the columns label "
+            f"and threshold, as {method('best_threshold')} gives without segments."
+        )
+    return dict(best.select("label", "threshold").rows())
 
 
 class Multilabel(Evaluation[MultilabelTask]):

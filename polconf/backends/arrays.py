@@ -34,6 +34,7 @@ _FUNCTIONS: dict[str, Callable[..., Array]] = {
     "coalesce": lambda a, b: np.where(np.isnan(a), b, a),
     "cast": lambda x: x,
     "abs": np.abs,
+    "exp": np.exp,
     "sqrt": np.sqrt,
     "ln": lambda x: np.log(np.where(x > 0, x, np.nan)),
     "clip": np.clip,

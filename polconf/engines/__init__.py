@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
-from polconf.engines.base import Engine
+import polars as pl
+
+from polconf.engines.base import Engine, columns_read
 from polconf.engines.in_database import DatabaseEngine
 from polconf.engines.memory import parse_size
 from polconf.engines.on_duckdb import DuckDBEngine
 from polconf.engines.on_polars import PolarsEngine
 from polconf.errors import UsageError, require_choice
+from polconf.ir.steps import Step
 from polconf.sources.base import Source
 from polconf.sources.databases.tables import Stored
 
@@ -25,3 +28,9 @@ def choose_engine(name: str | None, source: Source, memory_limit: str | int | No
     name = name or "polars"
     require_choice("engine", name, _ENGINES)
     return _ENGINES[name](None if memory_limit is None else parse_size(memory_limit))
+
+
+def run_in_place(step: Step) -> pl.DataFrame:
+    """Runs a step over one source, on that source's default engine."""
+    (source,) = columns_read(step)
+    return choose_engine(None, source, None).run(step)

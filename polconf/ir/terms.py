@@ -199,7 +199,14 @@ def unsigned_zero(term: Term) -> Term:
 
 def position(term: Term, values: Sequence[object]) -> Term:
     """The index of the term among the values, or null."""
+    if len(values) > 100 and are_places(values):
+        return when((term >= 0) & (term < len(values)), term).cast("int")
     return call("position", term, *values)
+
+
+def are_places(values: Sequence[object]) -> bool:
+    """Whether they are 0, 1, 2 and so on."""
+    return all(type(value) is int and value == index for index, value in enumerate(values))
 
 
 def bucket(term: Term, edges: Sequence[float]) -> Term:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
-from polconf.ir.terms import Term, add_up, all_of, any_of, call, cases, col, lit, when
+from polconf.ir.terms import Term, add_up, all_of, any_of, are_places, call, cases, col, lit, when
 
 ITEM, OTHER_ITEM, PLACE = col("v_item"), col("v_other"), col("v_place")
 """In a term over a vector's items: an item, that of a second vector, and their place from 0."""
@@ -40,7 +40,7 @@ def as_vector(column: Term, width: int, dtype: Any) -> Term:
 
 
 def label_at(place: Term, labels: Sequence[Any]) -> Term:
-    if all(type(label) is int and label == index for index, label in enumerate(labels)):
+    if are_places(labels):
         return place
     return call("pick" if len(labels) <= _SHORT_CASE else "long_pick", place, *labels)
 

@@ -13,6 +13,7 @@ from polconf.ir.terms import (
     TRUE,
     Term,
     add_up,
+    any_of,
     bucket,
     call,
     cases,
@@ -57,6 +58,7 @@ from polconf.tasks.task import (
     bin_edges,
     loss_bin,
 )
+from polconf.tasks.vector_columns import item_type, read_positive_score
 
 Outcome = Literal["positive", "negative"]
 ScoreIs = Literal["probability", "logit", "confidence", "raw"]
@@ -106,7 +108,8 @@ class BinaryTask(Task):
             self._read_score(score)
 
     def _read_score(self, column: str) -> None:
-        given = score = self.read_double("score", column)
+        is_list = item_type(self.source.dtype(self.source.resolve(column, "score"))) is not None
+        given = score = self._read_list(column) if is_list else self.read_double("score", column)
         self._compared = SCORE
         if self.score_is == "confidence":
             flagged = self.two_labels.is_positive(self.definitions["pred"])
@@ -119,6 +122,22 @@ class BinaryTask(Task):
         self.definitions["outside_unit"] = given.is_number() & ((given < 0.0) | (given > 1.0))
         if self.threshold is not None:
             self.definitions["flagged"] = self._reaches(self.threshold).substitute(self.definitions)
+
+    def _read_list(self, column: str) -> Term:
+        """Of two scores, the first is the lower label's, as `predict_proba` has it."""
+        positive, labels = self.two_labels.positive, [*map(col, self.label_roles)]
+        is_first, takes_two = positive in (0, -1), self.sign > 0 and self.score_is != "confidence"
+        score = read_positive_score(self, column, is_first=is_first, takes_two=takes_two)
+        if self.two_labels.is_named and self.label_type.kind != "bool":
+            beyond = (label < positive if is_first else label > positive for label in labels)
+            failed = (count(col("score_width").eq(2)) > 0) & (count(any_of(beyond)) > 0)
+            message = (
+                f"The labels are {{found}}, so it is not clear which of the two scores in "
+                f"{column!r} is that of {positive!r}. Give that score alone, or use "
+                f"{task_name('multiclass')} with {option('labels')} in the order of the scores."
+            )
+            self.checks.append(Check("score_order", failed, message, labels))
+        return score
 
     # Scores.
 

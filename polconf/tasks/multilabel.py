@@ -1,12 +1,11 @@
-"""A multilabel task: truth and prediction are lists, read as sets of labels."""
+"""A multilabel task: a row's truth and prediction are sets of labels, however they are given."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Literal, TypeAlias
 
-import polars as pl
-
-from polconf.errors import UsageError, option
+from polconf.errors import UsageError, listing, option
 from polconf.ir.plan import Fault, distinct_values
 from polconf.ir.steps import Explode, Select, Stack, Step, Table, derive, keep
 from polconf.ir.terms import (
@@ -25,14 +24,27 @@ from polconf.ir.terms import (
     total,
     when,
 )
-from polconf.metrics.record import Metric
-from polconf.tasks.class_table import ClassTask, unknown_label_check
-from polconf.tasks.columns import LabelType, listed_labels
+from polconf.ir.vectors import ITEM, OTHER_ITEM, Vector, label_at, listed
+from polconf.metrics.record import SCORED, Metric, Role
+from polconf.metrics.registry import Request
+from polconf.tasks.class_scores import (
+    CLASS_ORDER,
+    ClassScoresAre,
+    ScoredClasses,
+    Scores,
+    mapped_labels,
+    require_coherent,
+    score_columns,
+)
+from polconf.tasks.class_table import unknown_label_check
+from polconf.tasks.columns import LabelType, at_precision, listed_labels, require_number
+from polconf.tasks.label_columns import chosen, is_matrix, is_surely_matrix, read_indicators
 from polconf.tasks.reduce import flag_columns
-from polconf.tasks.segments import Segments
-from polconf.tasks.summary import Needs
-from polconf.tasks.task import LABEL, PRED, TRUTH, MissingPred
+from polconf.tasks.summary import Needs, Sums
+from polconf.tasks.task import LABEL, OUTSIDE_UNIT, PRED, TRUTH, Check, MissingPred
+from polconf.tasks.vector_columns import Width, item_type
 
+Thresholds: TypeAlias = float | Mapping[Any, float]
 _DEFAULT_RATES = ("precision", "recall", "f1")
 _SIDES = ("truth", "pred")
 # How tools write "has the label" and "has not" as text.
@@ -43,47 +55,170 @@ def _size(first: Term, second: Term) -> Term:
     return call("list_size", call("list_union", first, second))
 
 
-class MultilabelTask(ClassTask):
+class MultilabelTask(ScoredClasses):
     exclusive = False
     headline = "subset_accuracy"
+    thresholds: Sequence[float] = ()
+    """For each label, if scores decide the predictions."""
 
     def __init__(
         self,
         source: Table,
         *,
         truth: str | None,
-        pred: str | None,
+        pred: str | None = None,
+        scores: Scores | None = None,
         labels: Iterable[object] | None = None,
+        threshold: Thresholds | None = None,
+        score_is: ClassScoresAre | None = None,
         missing_pred: MissingPred | None = None,
         weight: str | None = None,
         count: str | None = None,
+        cluster: str | None = None,
+        width: Width = None,
     ) -> None:
-        super().__init__(source, {"truth": truth, "pred": pred}, weight, count, missing_pred)
-        if pred is None:
-            raise UsageError(f"There is nothing to evaluate. Give {option('pred')}.")
-        elements = []
-        for role, column in (("truth", truth), ("pred", pred)):
-            if column is not None:
-                self.definitions[role] = call("whole_list", self.read(role, column))
-                elements.append((column, _element_type(column, self.dtypes[role])))
+        require_coherent(pred, scores, score_is)
+        if threshold is not None and pred is not None:
+            raise UsageError(
+                f"{option('pred')} and {option('threshold')} would each decide the predictions. "
+                f"Drop {option('threshold')}, or drop {option('pred')} and give {option('scores')}."
+            )
+        sides = {"truth": truth, "pred": pred}
+        super().__init__(
+            source, sides | score_columns(scores), weight, count, missing_pred, cluster
+        )
+        self.settings |= sides | {"scores": scores, "threshold": threshold, "score_is": score_is}
+        self.score_is, self.width = score_is, width
+        given = {role: column for role, column in sides.items() if column is not None}
+        self._read_sides(given, listed_labels(labels), scores)
+        if scores is not None:
+            self.read_scores(scores)
+        for role in self.matrices:
+            self.number_classes(role)
+            read_indicators(self, role)
+        if scores is not None and pred is None:
+            self._predict(self.given, threshold)
         self.definitions.setdefault("truth", null_like(self.definitions["pred"]))
-        named = listed_labels(labels)
-        self.settings |= {"truth": truth, "pred": pred}
-        self.label_type = LabelType.of(elements, named or [])
+
+    def _read_sides(
+        self, columns: Mapping[str, str], named: list[object] | None, scores: Scores | None
+    ) -> None:
+        raws = {role: self.read(role, column) for role, column in columns.items()}
+        has_vector = scores is not None or any(is_surely_matrix(self.dtypes[r]) for r in raws)
+        self.matrices = [
+            role
+            for role, column in columns.items()
+            if is_matrix(column, self.dtypes[role], named, has_vector=has_vector)
+        ]
+        """The roles that are given as indicators."""
+        self.lists = [role for role in raws if role not in self.matrices]
+        self.checks_labels_in_table = "truth" in self.lists
+        self.definitions |= {role: call("whole_list", raws[role]) for role in self.lists}
+        elements = [(columns[role], item_type(self.dtypes[role])) for role in self.lists]
+        self.label_type = LabelType.of(elements, named or mapped_labels(scores))
         self.name_labels(named)
+
+    def _predict(self, scores: Vector, threshold: Thresholds | None) -> None:
+        labels = self.labels or ()
+        if threshold is None:
+            threshold = 0.0 if self.score_is == "logit" else 0.5
+        if isinstance(threshold, Mapping):
+            keys = self.label_type.values(threshold, "threshold")
+            each = dict(zip(keys, threshold.values(), strict=True))
+            if odd := sorted(each.keys() ^ {*labels}):
+                raise UsageError(
+                    f"{option('threshold')} and the labels disagree on {listing(odd)}. "
+                    "Give one threshold for each label, or one number for all."
+                )
+            cuts = [require_number(f"The threshold of {k!r}", each[k]) for k in labels]
+        else:
+            cuts = [require_number("threshold", threshold)] * len(labels)
+            self.threshold = cuts[0] if self.can_predict else None
+        pairs = [(cut, self.score_type(index)) for index, cut in enumerate(cuts)]
+        edges = {pair: at_precision(*pair) for pair in set(pairs)}
+        present, self.thresholds = self.definitions["has_score"], cuts
+        if len(edges) == 1:
+            edge = edges[pairs[0]]
+            pred = chosen(scores, edge <= ITEM, labels, present)
+        else:
+            each_edge = listed([edges[pair] for pair in pairs])
+            pred = chosen(scores, OTHER_ITEM <= ITEM, labels, present, each_edge)
+        self.definitions["pred"] = pred if self.can_predict else null_like(pred)
+
+    def why_no_threshold(self) -> str | None:
+        if self.has_pred or self.score_is != "raw" or self.settings["threshold"] is not None:
+            return None
+        return (
+            f"needs a threshold, and {option('score_is', 'raw')} has no default threshold. "
+            f"Give {option('threshold')}."
+        )
+
+    def has(self, role: Role | Literal["weight"]) -> Term:
+        # Far cheaper than making the list of labels.
+        return col(f"has_{role}") if role in self.matrices else super().has(role)
+
+    @property
+    def hit(self) -> Term:
+        both = _size(TRUTH, PRED)
+        same = TRUTH.not_null() & PRED.not_null() & _size(TRUTH, TRUTH).eq(both)
+        return same & _size(PRED, PRED).eq(both)
 
     def typed_labels(self) -> dict[str, Term]:
         return {}
 
+    def checks_for(self, roles: Iterable[Role]) -> list[Check]:
+        from_scores = "pred" in roles and not self.has_pred
+        if self.score_is == "probability" and (from_scores or "score" in roles):
+            cure = f"so they are no probabilities. Correct the scores or {option('score_is')}."
+        elif self.score_is is None and from_scores and self.settings["threshold"] is None:
+            cure = (
+                f"so 0.5 is no default threshold. Give {option('threshold')}. "
+                f"For logits, give {option('score_is', 'logit')}."
+            )
+        else:
+            return []
+        message = f"Some scores lie outside [0, 1], {cure}"
+        return [Check("range", count(OUTSIDE_UNIT) > 0, message, [])]
+
+    def score_checks(self, asked: Request) -> list[Check]:
+        return self.checks_for(asked.roles)
+
     def _default_metrics(self, *, per_class: bool) -> Sequence[str]:
-        return _DEFAULT_RATES if per_class else (*_DEFAULT_RATES, "hamming_loss", "subset_accuracy")
+        rates = (
+            _DEFAULT_RATES if per_class else (*_DEFAULT_RATES, "hamming_loss", "subset_accuracy")
+        )
+        return (*rates, "roc_auc", "average_precision") if self.has_scores else rates
 
     def _why_unsupported(self, metric: Metric, *, per_class: bool) -> str | None:
-        if metric.of_scores or metric.needs_order:
-            return "is not defined for lists of labels. Ask for a rate."
+        if metric.kind in ("loss", "pairs") or metric.needs_order:
+            return "is not defined for lists of labels. Ask for a rate or a ranking metric."
+        if metric.of_scores and not self.has_scores:
+            return f"needs a score for each label. Give {option('scores')}."
         if not per_class and metric.kind == "rate" and metric.statistic == "share of rows":
             return "has two meanings for lists of labels. Ask for subset_accuracy or hamming_loss."
         return None
+
+    def truth_of_class(self) -> tuple[dict[str, Term], list[str], Term]:
+        if "truth" in self.matrices:
+            is_true = when(col("has_truth"), col("indicator") > 0.0)
+            columns = {"indicator": col("truth_indicators"), "has_truth": col("has_truth")}
+            return columns, ["indicator"], is_true
+        label = label_at(CLASS_ORDER, self.labels or ())
+        return {"truth": TRUTH}, [], when(TRUTH.not_null(), call("list_contains", TRUTH, label))
+
+    def columns_read_by(self, metric: Metric) -> dict[str, Term]:
+        if not metric.of_scores:
+            return super().columns_read_by(metric)
+        return self.each_score() | {
+            f"actual_{index}": call("list_contains", TRUTH, label)
+            for index, label in enumerate(self.labels or ())
+        }
+
+    def _sums(self, needs: Needs) -> list[Sums]:
+        sums = super()._sums(needs)
+        if self.checks_labels_in_table and needs.metrics.of("ranking"):
+            sums += [(SCORED, "mass"), (SCORED, "rows" if self.weighted else "mass")]
+        return list(dict.fromkeys(sums))
 
     def _records(
         self, cells: Step, keys: Sequence[str], prefixes: Sequence[str], needs: Needs
@@ -93,12 +228,9 @@ class MultilabelTask(ClassTask):
         masses += ["support"] if needs.averaging.per_class else []
         used = any_of(col(mass) > 0.0 for mass in masses)
         members = when(used, call("list_union", coalesce(TRUTH, PRED), coalesce(PRED, TRUTH)))
-        both = _size(TRUTH, PRED)
-        same = TRUTH.not_null() & PRED.not_null() & _size(TRUTH, TRUTH).eq(both)
-        same &= _size(PRED, PRED).eq(both)
         carried = [*keys, *flag_columns(cells)]
         once = keep([name for name in cells.names if name not in {*carried, *_SIDES, "support"}])
-        once |= {f"{p}matched": when(same, col(f"{p}mass"), 0.0) for p in prefixes}
+        once |= {f"{p}matched": when(self.hit, col(f"{p}mass"), 0.0) for p in prefixes}
         shapes = {name: term for side in _SIDES for name, term in _shape(side).items()}
         once |= keep(list(shapes))
         shared = keep([*carried, *_SIDES]) | {f"cell_{mass}": col(mass) for mass in masses}
@@ -122,8 +254,9 @@ class MultilabelTask(ClassTask):
         return Select(Explode(stacked, "member"), keep([*carried, *once]) | counts, "class_records")
 
     def label_faults(self, step: Step, in_truth: Term, in_pred: Term) -> tuple[Step, list[Fault]]:
-        step, indicators = self._indicators(step, {"truth": in_truth, "pred": in_pred})
-        if self.labels is None or not self.labels_are_named:
+        sides = {"truth": in_truth, "pred": in_pred}
+        step, indicators = self._indicators(step, {role: sides[role] for role in self.lists})
+        if self.labels is None:
             step, faults = super().label_faults(step, in_truth, in_pred)
             return step, [indicators, *faults]
         check = unknown_label_check(self.labels, [LABEL], "labels")
@@ -147,37 +280,37 @@ class MultilabelTask(ClassTask):
         failed = FALSE
         for side in sides:
             value = col(f"once_in_{side}")
-            # A third number may stand for "unknown".
-            few = count(value.not_null()).over() <= (3 if kind == "int" else 2)
+            # A third number, if negative, may stand for "unknown".
+            few = count(value.not_null()).over() <= 2
+            if kind == "int":
+                few |= (count(value.not_null()).over() <= 3) & (count(value < 0).over() > 0)
             signs = total(col(f"{side}_repeats")).over() > 0
             if not self.labels_are_named:
                 text = call("fold_text", value.cast("text"))
                 signs |= count(~text.is_in(_YES_AND_NO)).over().eq(0)
             failed |= (total(col(f"{side}_is_regular")).over() > 0) & few & signs
-        if kind == "int" and not self.labels_are_named:
-            long_lists = total(col("truth_is_long") + col("pred_is_long")).over() > 0
-            failed |= count(~LABEL.is_in([0, 1])).over().eq(0) & long_lists
+        if kind == "int" and sides and not self.labels_are_named:
+            long_lists = any_of(total(col(f"{side}_is_long")).over() > 0 for side in sides)
+            others = any_of(~col(f"once_in_{side}").is_in([0, 1]) for side in sides)
+            failed |= count(others).over().eq(0) & long_lists
         fault = Fault(
             "bad_indicators",
             "The lists hold {found}, and look like indicator vectors, with a place for each label. "
-            "List each row's labels instead, each once. If these are the labels, "
-            f"name them in {option('labels')}.",
+            "List each row's labels instead, each once, or name the label of each place, as text, "
+            f"in {option('labels')}. If these are the labels, name them there.",
             [lambda: distinct_values(step, [LABEL])],
         )
         return derive(marked, {fault.column: when(failed, 1, 0)}, "checked_lists"), fault
 
-    def _reduce(self, segments: Segments, needs: Needs) -> tuple[Step, list[Fault]]:
-        table, faults = self.class_table(self.rows(segments), segments, needs)
-        if needs.averaging.per_class:
-            return self.each_class(table, segments, needs), faults
-        if needs.metrics.of("sets"):
-            # Labels are counted over the whole table, so that segments can be compared.
-            label_count = lit(len(self.labels or ()))
-            if self.labels is None:
-                table = self.class_places(table, needs)
-                label_count = coalesce(largest(col("i")).over(), 0)
-            table = derive(table, {"label_count": label_count}, "counted_labels")
-        return self.over_classes(table, segments, needs), faults
+    def _for_averages(self, table: Step, needs: Needs) -> Step:
+        if not needs.metrics.of("sets"):
+            return table
+        # Labels are counted over the whole table, so that segments can be compared.
+        label_count = lit(len(self.labels or ()))
+        if self.labels is None:
+            table = self.class_places(table, needs)
+            label_count = coalesce(largest(col("i")).over(), 0)
+        return derive(table, {"label_count": label_count}, "counted_labels")
 
 
 def _shape(side: str) -> dict[str, Term]:
@@ -190,14 +323,3 @@ def _shape(side: str) -> dict[str, Term]:
         f"{side}_repeats": when(size > _size(labels, labels), 1, 0),
         f"{side}_is_regular": when(shortest.eq(largest(size).over()) & (shortest > 1), 1, 0),
     }
-
-
-def _element_type(column: str, dtype: pl.DataType | None) -> pl.DataType | None:
-    if dtype is None:
-        return None
-    if not isinstance(dtype, pl.List) or dtype.inner == pl.Boolean or dtype.inner.is_float():
-        raise UsageError(
-            f"Column {column!r} is {dtype}. A multilabel task takes lists of text or integer "
-            "labels, such as ['cat', 'dog']."
-        )
-    return pl.Series(dtype=dtype.inner).dtype

@@ -111,6 +111,8 @@ class Task(ABC):
         self.unanswered_is_wrong = missing_pred == "wrong"
         self.reads: dict[str, str] = {}
         self.dtypes: dict[str, pl.DataType | None] = {}
+        self.prepared: dict[str, Term] = {}
+        """More raw columns, too costly to compute twice. Each may use those before."""
         self.definitions: dict[str, Term] = {}
         """The columns of a clean row, over the raw ones."""
         self.derived: list[dict[str, Term]] = []
@@ -127,7 +129,7 @@ class Task(ABC):
         if cluster is not None:
             self._read_cluster(cluster)
         if isinstance(source, LateLabels):
-            self._forbid("id", COPIES, DUPLICATE_MESSAGE)
+            self.forbid("id", COPIES, DUPLICATE_MESSAGE)
 
     # Reading columns.
 
@@ -140,6 +142,10 @@ class Task(ABC):
         raw = self.read(role, column)
         require_numeric(column, self.dtypes[role], role.rstrip("_0123456789"))
         return as_double(raw, self.dtypes[role])
+
+    def prepare(self, name: str, term: Term) -> Term:
+        self.prepared[name] = term
+        return col(name)
 
     def read_labels(self, truth: str | None, pred: str | None, named: Sequence[object]) -> None:
         columns = {r: name for r, name in (("truth", truth), ("pred", pred)) if name is not None}
@@ -160,10 +166,10 @@ class Task(ABC):
         self.kept &= number.is_null() | number.ne(0.0)
         usable = number.is_number() & (number > 0.0) & valid
         self.definitions["has_weight"] = self.definitions.get("has_weight", TRUE) & usable
-        self._forbid(role, when(number.is_number() & ~usable, number), message)
+        self.forbid(role, when(number.is_number() & ~usable, number), message)
         return usable
 
-    def _forbid(self, role: str, invalid: Term, message: str) -> None:
+    def forbid(self, role: str, invalid: Term, message: str) -> None:
         """`invalid` is a row's offending value, or null."""
         self.definitions[f"invalid_{role}"] = invalid
         found = col(f"invalid_{role}")
@@ -214,6 +220,7 @@ class Task(ABC):
         both = copy(self)
         both.other = other
         both.reads = self.reads | {OTHER + name: column for name, column in other.reads.items()}
+        both.prepared = self.prepared | theirs(other.prepared)
         both.definitions = self.definitions | theirs(other.definitions)
         both.derived = [*self.derived, *map(theirs, other.derived)]
         return both
@@ -391,6 +398,8 @@ class Task(ABC):
         step: Step = scan(self.source, read, [*segments.limits, *self.limits])
         if self.kept != TRUE:
             step = Filter(step, self.kept, "nonzero_rows")
+        for name, term in self.prepared.items():
+            step = derive(step, {name: term}, "prepared_rows", reused=True)
         step = Select(step, segments.groups | self.definitions | dict(columns or {}), "clean_rows")
         for more in self.derived:
             step = derive(step, more, "probabilities", reused=True)

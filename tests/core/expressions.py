@@ -53,7 +53,7 @@ class CrossChecked:
         roles = self._options | options
         if names in (None, "all") or {"count", "higher_is", "totals", "ci"} & set(roles):
             return result
-        if roles.get("score_is") == "confidence":
+        if roles.get("score_is") == "confidence" or isinstance(roles.get("scores"), str):
             return result
         built = [self._build(asked, **roles) for asked in requests(names)]
         if wanted := [one for one in built if one is not None]:

@@ -40,6 +40,8 @@ KINDS = {
     "bad_count": Kind("error", "The count is negative or not whole."),
     "duplicate_id": Kind("error", "The id is shared with another row."),
     "duplicate_label": Kind("error", "The table of labels has several rows for the id."),
+    "wrong_length": Kind("error", "A list does not have one place for each class."),
+    "bad_indicator": Kind("error", "An indicator is neither 0 nor 1."),
     "nan_score": Kind("error", "A score is NaN, or text that is no number."),
     "infinite_score": Kind("error", "A score is infinite.", True),
     "score_out_of_range": Kind(

@@ -1,4 +1,4 @@
-"""What an audit finds in the class scores and the predictions of a multiclass task."""
+"""What an audit finds in the class scores and the predictions of a task with several classes."""
 
 from __future__ import annotations
 
@@ -6,7 +6,11 @@ from collections.abc import Iterator
 from math import inf
 
 from polconf.analyses.audit.findings import (
+    ABSENT,
     FINITE,
+    INFINITE,
+    NAN,
+    OUTSIDE,
     PERFECT_ERROR_RATE,
     RANKED,
     STATE,
@@ -22,30 +26,104 @@ from polconf.ir.terms import (
     Term,
     add_up,
     call,
-    cases,
+    clip,
     col,
     largest,
-    position,
     smallest,
     total,
     when,
 )
+from polconf.ir.vectors import ITEM, PLACE, label_at
+from polconf.metrics.record import SCORED
+from polconf.tasks.class_scores import ScoredClasses
 from polconf.tasks.multiclass import MulticlassTask
-from polconf.tasks.task import PRED, TRUTH
+from polconf.tasks.multilabel import MultilabelTask
+from polconf.tasks.task import OUTSIDE_UNIT, PRED, TRUTH
 
 # An honest model often predicts fewer rows than these perfectly.
 _PERFECT_ROWS = 100
+_FEW_CLASSES = 100
 
 
-class MulticlassAudit(TaskAudit):
+_TOP, _LOW = col("given_top"), col("given_low")
+
+
+class ClassScoresAudit(TaskAudit):
+    task: ScoredClasses
+
+    def __init__(self, task: ScoredClasses) -> None:
+        super().__init__(task)
+        if task.has_scores:
+            self.given = {_TOP.value: task.definitions["top_score"], _LOW.value: task.given.low()}
+            self.given["lacks_score"] = task.given.has_null()
+
+    def faulty_scores(self) -> list[tuple[Term, int]]:
+        found = [
+            (col("lacks_score"), ABSENT),
+            (~self.task.has("score"), NAN),
+            (_TOP.eq(inf) | _LOW.eq(-inf), INFINITE),
+        ]
+        return [*found, (OUTSIDE_UNIT, OUTSIDE)] if self.expects_probabilities else found
+
+    @property
+    def shown(self) -> Term:
+        """The score that best shows what is wrong with a row."""
+        return when(_LOW < 0.0 if self.expects_probabilities else _LOW.eq(-inf), _LOW, _TOP)
+
+    def inverted(self) -> Finding:
+        """From the rows whose highest score is that of a true class, and whose lowest."""
+        first, last = (part(n, RANKED).cast("double") for n in ("truth_first", "truth_last"))
+        inverted = last - first > UNLIKELY * call("sqrt", last + first)
+        return Finding("inverted", self.of_labelled(inverted))
+
+
+class MultilabelAudit(ClassScoresAudit):
+    task: MultilabelTask
+
+    def __init__(self, task: MultilabelTask) -> None:
+        super().__init__(task)
+        if task.has_scores:
+            self.given["profile"] = task.given.sum(clip(ITEM, -1e9, 1e9) * (PLACE + 1.0))
+
+    @property
+    def expects_probabilities(self) -> bool:
+        presumed = self.task.score_is is None and all(0 < t < 1 for t in self.task.thresholds)
+        return presumed or self.task.score_is == "probability"
+
+    def score_parts(self) -> tuple[dict[str, Term], dict[str, Term]]:
+        task, parts = self.task, spread("shown", col("shown")) | spread("profile", col("profile"))
+        columns = {"shown": self.shown}
+        for name, end in (
+            {"truth_first": _TOP, "truth_last": _LOW}.items() if task.has_truth else ()
+        ):
+            label = label_at(task.vector.leader(end), task.labels or ())
+            columns[name] = when(task.complete(SCORED), call("list_contains", TRUTH, label))
+            parts[name] = task.n(col(name))
+        return columns, parts
+
+    @property
+    def has_constant_score(self) -> Term:
+        alike = smallest(col("profile_low"), RANKED).eq(largest(col("profile_high"), RANKED))
+        return super().has_constant_score & alike
+
+    def of_model(self) -> Iterator[Finding]:
+        if self.task.has_scores and self.task.has_truth:
+            yield self.inverted()
+
+
+class MulticlassAudit(ClassScoresAudit):
     task: MulticlassTask
 
     def __init__(self, task: MulticlassTask) -> None:
         super().__init__(task)
-        self.scores = list(task.scores.values())
-        if task.score_is == "logit":
-            self.given = {f"given_{s.value}": task.definitions[s.value] for s in self.scores}
-            self.scores = [*map(col, self.given)]
+        if not task.has_scores:
+            return
+        for role in task.given_roles:
+            place = task.place_of(task.definitions[role])
+            self.given[f"{role}_score"] = task.given.at(place)
+        if task.has_pred and task.given.width <= _FEW_CLASSES:
+            self.given |= {f"given_{i}": task.given.at(i) for i in range(task.given.width)}
+        self.given["given_sum"] = task.given.sum()
 
     def faulty_scores(self) -> list[tuple[Term, int]]:
         found = super().faulty_scores()
@@ -55,31 +133,21 @@ class MulticlassAudit(TaskAudit):
         return [*found, (wrong_sum.not_null(), UNBALANCED)]
 
     def score_parts(self) -> tuple[dict[str, Term], dict[str, Term]]:
-        task, scores = self.task, self.scores
-
-        def score_of(label: Term) -> Term:
-            return cases(zip(map(label.eq, task.scores), scores, strict=True))
-
-        columns = {
-            "top_score": call("greatest", *scores),
-            "low_score": -call("greatest", *(-score for score in scores)),
-            "true_score": score_of(TRUTH),
-        }
-        top, low, own = map(col, columns)
-        is_odd = low < 0.0 if self.expects_probabilities else low.eq(-inf)
-        shown = cases([(STATE.eq(UNBALANCED), add_up(scores)), (is_odd, low)], top)
-        parts = spread("shown", shown) | {
-            "truth_first": task.n(own.eq(top) & (own > low)),
-            "truth_last": task.n(own.eq(low) & (own < top)),
+        task, own, width = self.task, col("truth_score"), self.task.given.width
+        parts = spread("shown", when(STATE.eq(UNBALANCED), col("given_sum"), self.shown)) | {
+            "truth_first": task.n(own.eq(_TOP) & (own > _LOW)),
+            "truth_last": task.n(own.eq(_LOW) & (own < _TOP)),
         }
         if task.has_pred:
-            parts["beaten"] = task.n(score_of(PRED) < top)
-            parts |= {f"sum_{index}": self.row_total(s) for index, s in enumerate(scores)}
-        return columns, parts
+            parts["beaten"] = task.n(col("pred_score") < _TOP)
+            parts["lead"] = self.row_total(col("pred_score") - col("given_sum") / float(width))
+            each = range(width if width <= _FEW_CLASSES else 0)
+            parts |= {f"sum_{index}": self.row_total(col(f"given_{index}")) for index in each}
+        return {}, parts
 
     @property
     def has_constant_score(self) -> Term:
-        place = position(PRED, list(self.task.scores))
+        place = self.task.place_of(PRED)
         return super().has_constant_score & smallest(place, RANKED).eq(largest(place, RANKED))
 
     def of_model(self) -> Iterator[Finding]:
@@ -94,9 +162,7 @@ class MulticlassAudit(TaskAudit):
         if not task.has_truth:
             return
         if task.has_scores:
-            first, last = (part(n, RANKED).cast("double") for n in ("truth_first", "truth_last"))
-            inverted = last - first > UNLIKELY * call("sqrt", last + first)
-            yield Finding("inverted", self.of_labelled(inverted))
+            yield self.inverted()
         judged = TRUTH.not_null() & PRED.not_null()
         errors = total(N, judged & TRUTH.ne(PRED)).cast("double") / total(N, judged)
         perfect = (total(N, judged) >= _PERFECT_ROWS) & (errors <= PERFECT_ERROR_RATE)
@@ -110,6 +176,9 @@ class MulticlassAudit(TaskAudit):
         """
         used = FINITE & PRED.not_null()
         rows = total(N, used).cast("double")
+        if self.task.given.width > _FEW_CLASSES:
+            # Among so many, a score below the row's mean is as sure a sign.
+            return part("lead", used) < 0.0
         covariances = (
             part(f"sum_{index}", used & PRED.eq(label))
             - part(f"sum_{index}", used) * total(N, used & PRED.eq(label)) / rows

@@ -39,6 +39,7 @@ from polconf.ir.terms import (
     any_of,
     call,
     cases,
+    coalesce,
     col,
     count,
     largest,
@@ -86,6 +87,14 @@ class TaskAudit:
         """More columns for the rows, and aggregates over them."""
         return {}, {}
 
+    @property
+    def _misshapen(self) -> dict[str, Term]:
+        """For each kind of fault that the task's lists can have: a row's offending value."""
+        starts = {"wrong_length": "invalid_length_", "bad_indicator": "invalid_indicator_"}
+        names = self.task.definitions
+        found = {kind: [col(n) for n in names if n.startswith(s)] for kind, s in starts.items()}
+        return {kind: coalesce(*columns, None) for kind, columns in found.items() if columns}
+
     def row_total(self, value: Term) -> Term:
         return total(value * col("repeats") if self.task.counted else value)
 
@@ -113,6 +122,8 @@ class TaskAudit:
         if "invalid_id" in task.definitions:
             repeated = col("invalid_id")
             parts |= {"relabelled": task.n(repeated.not_null())} | spread("relabelled", repeated)
+        for kind, odd in self._misshapen.items():
+            parts |= {kind: task.n(odd.not_null())} | spread(kind, odd)
         if reads:
             known = all_of(col(name).not_null() for name in reads)
             columns["shares_id"] = known & (count().over(list(reads)) > 1)
@@ -160,6 +171,7 @@ class TaskAudit:
             yield Finding("duplicate_id", part("repeated"), ends("id"))
         if "invalid_id" in task.definitions:
             yield Finding("duplicate_label", part("relabelled"), ends("relabelled"))
+        yield from (Finding(kind, part(kind), ends(kind)) for kind in self._misshapen)
         yield from self._of_labels()
         if keys := text_keys(segments):
             twins = [term for key in keys for term in spellings(key, misspelt(key))]

@@ -9,7 +9,7 @@ import polars as pl
 from polconf.analyses.audit import labels
 from polconf.analyses.audit.binary import BinaryAudit
 from polconf.analyses.audit.findings import KINDS, Finding, N, error_column
-from polconf.analyses.audit.multiclass import MulticlassAudit
+from polconf.analyses.audit.multiclass import MulticlassAudit, MultilabelAudit
 from polconf.analyses.audit.scan import TaskAudit
 from polconf.ir.plan import Output, Plan, double, integer
 from polconf.ir.steps import (
@@ -39,6 +39,7 @@ from polconf.ir.terms import (
 from polconf.tasks.binary import BinaryTask
 from polconf.tasks.late_labels import LateLabels
 from polconf.tasks.multiclass import MulticlassTask
+from polconf.tasks.multilabel import MultilabelTask
 from polconf.tasks.segments import Segments
 from polconf.tasks.task import Task
 
@@ -50,6 +51,8 @@ _LABEL_MARKS = {"has_stranger", "has_twin", "has_novel"}
 def _audit_of(task: Task) -> TaskAudit:
     if isinstance(task, BinaryTask):
         return BinaryAudit(task)
+    if isinstance(task, MultilabelTask):
+        return MultilabelAudit(task)
     return MulticlassAudit(task) if isinstance(task, MulticlassTask) else TaskAudit(task)
 
 

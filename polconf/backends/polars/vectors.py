@@ -35,7 +35,7 @@ def lower(term: Term, expr: Callable[[Term], pl.Expr]) -> pl.Expr:
         case "vector_size":
             return expr(args[0]).list.len().cast(pl.Int64)
         case "item":
-            return expr(args[0]).arr.get(expr(args[1])).cast(pl.Float64)
+            return expr(args[0]).arr.get(expr(args[1]), null_on_oob=True).cast(pl.Float64)
         case "has_null":
             return expr(args[0]).arr.contains(None).fill_null(True)
         case "dense":
