@@ -6,13 +6,14 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 from polconf.charts import dots
 from polconf.charts.figure import Figure
 from polconf.charts.parts import Result
 from polconf.engines.base import Engine
-from polconf.errors import Limit
+from polconf.errors import Limit, UsageError
 from polconf.ir.plan import Plan, integer
 from polconf.metrics.record import Roles
 from polconf.queries.query import Display, PlanQuery, Query
@@ -39,6 +40,12 @@ class Predictions(Generic[TaskT_co]):
     ) -> Display:
         """For a result that uses the rows which have these roles."""
         return Display(method, segments.columns, chart, partial(self.sizes, roles))
+
+    def require_apart(self, path: Path) -> None:
+        """Refuses to write an output over one of the inputs."""
+        files = map(Path, self.task.source.files)
+        if path.exists() and any(file.exists() and path.samefile(file) for file in files):
+            raise UsageError(f"{str(path)!r} is an input. Write the result to another file.")
 
     def query(self, display: Display, plan: Plan) -> PlanQuery:
         return PlanQuery(display, plan, self.engine)

@@ -6,8 +6,10 @@ Each method imports its analysis on first use, which keeps `import polconf` quic
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+import os
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar
 
 from polconf.analyses import Predictions
@@ -29,6 +31,7 @@ if TYPE_CHECKING:
     from polconf.analyses.fairness.disparity import Against
     from polconf.analyses.gates.rule_files import Rules
     from polconf.analyses.gates.verdict import Verdict
+    from polconf.report.comparisons import Challengers
 
 TaskT = TypeVar("TaskT", bound=Task)
 
@@ -376,6 +379,46 @@ class Evaluation(Generic[TaskT]):
                 f"metrics, or use {task_name('multiclass')} to average over both."
             )
         return Averaging(False, average, zero_division)
+
+    @checks_keywords
+    def report(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        by: By = None,
+        rules: Rules | Verdict | None = None,
+        metrics: Names = None,
+        baseline: Any = None,
+        challengers: Challengers | None = None,
+        title: str = "Classifier report",
+        id: str | Sequence[str] | None = None,
+        ci: float | None = None,
+        hide_below: int = 10,
+    ) -> Path:
+        """Writes a page that says what was found and holds no row of the data. Runs at once.
+
+        Args:
+            path: The file to write: `.html`, or `.xlsx` for the findings and the tables.
+            by: The segments to compare.
+            rules: What `check` takes, to be checked for each segment, or a result of `check`.
+            metrics: The metrics of the summary and of the segments.
+            baseline: As in `drift`. It adds a section on drift, and serves the rules.
+            challengers: Other models on the same rows: their columns, or a dict from each one's
+                name to its column or to the keywords that describe it to `compare`.
+            title: The page's heading.
+            id: The column that the audit searches for duplicates.
+            ci: The level of the intervals, and of the rules on them. Defaults to 0.95.
+            hide_below: Segments of fewer rows are counted but never named.
+
+        >>> ev.report("report.html", by="sex", rules="recall >= 0.55").name
+        'report.html'
+        """
+        from polconf import __version__
+        from polconf.report import ReportOptions, write_report
+
+        before = None if baseline is None else self._baseline(baseline)
+        options = ReportOptions(by, rules, metrics, before, challengers, title, id, ci, hide_below)
+        return write_report(self.predictions, path, options, __version__)
 
     def _baseline(self, baseline: Any) -> Predictions[Task]:
         if not isinstance(baseline, Evaluation):

@@ -32,7 +32,7 @@ from polconf.metrics.registry import request
 MOST_DOTS = 40
 MOST_TIMES = 500
 INTERVALS = "Lines are confidence intervals."
-_SIZES = ("n", "n_missing", "n_baseline", "support", "scope", "label")
+_SIZES = ("n", "n_missing", "n_baseline", "n_missing_baseline", "support")
 
 
 def direction(column: str) -> Direction | None:
@@ -47,8 +47,9 @@ def direction(column: str) -> Direction | None:
 
 
 def metric_columns(result: Result) -> list[str]:
-    names = [name for name in result.frame.columns[len(result.by) :] if name not in _SIZES]
-    bounds = {f"{name}_{side}" for name in names for side in ("low", "high")}
+    columns = result.frame.columns[len(result.by) :]
+    names = [name for name in columns if name not in (*_SIZES, *result.within)]
+    bounds = {f"{name}_{side}" for name in names for side in ("low", "high", "error", "p_value")}
     return [name for name in names if name not in bounds]
 
 
@@ -104,7 +105,7 @@ def values(result: Result, title: str, *, zero: bool = False) -> Figure:
     frame, asked = result.frame, metric_columns(result)
     # Counts mostly show a segment's size, so they are drawn only where there is nothing else.
     columns = [name for name in asked if name not in COUNTS] or asked or ["n", "n_missing"]
-    if "label" in frame.columns:
+    if "label" in result.within:
         by_class = frame.select(*result.keys, "label", pl.exclude(*result.keys, "label"))
         result = Result(by_class.rename({"label": "key label"}), [*result.by, "class"])
     if result.times:
@@ -118,7 +119,7 @@ def values(result: Result, title: str, *, zero: bool = False) -> Figure:
         lowest = direction(lead) == "higher"
         which = "lowest" if lowest else "highest"
         notes.append(f"The {MOST_DOTS} of {frame.height:,} with the {which} {lead}.")
-        total = pl.col("scope") == "overall" if "scope" in frame.columns else pl.lit(False)
+        total = pl.col("scope") == "overall" if result.has_totals else pl.lit(False)
         ranked = frame.filter(~total).sort(
             lead, descending=not lowest, nulls_last=True, maintain_order=True
         )
@@ -161,7 +162,7 @@ def over_time(
     time = result.times[0]
     others = {key: name for key, name in zip(result.keys, result.by, strict=True) if key != time}
     frame = result.frame.select(*others, pl.exclude(list(others)))
-    if "scope" in frame.columns:
+    if result.has_totals:
         frame = frame.filter(scope="segment").drop("scope")
     moments = frame[time].drop_nulls().unique().sort()
     notes = [f"The last {most} of {len(moments):,} times."] * (len(moments) > most)
@@ -178,7 +179,11 @@ def over_time(
             for row in lines.rows(x=time, y=column, **bounds)
         ]
     axis = {"tickCount": 5, "grid": False, "domain": True, "domainColor": GUIDE, "ticks": True}
-    x = {"field": "x", "type": "temporal", "title": None, "scale": {"type": "utc"}, "axis": axis}
+    # The axis runs on to the last time, so that values which have stopped leave a gap.
+    scale: Spec = {"type": "utc"}
+    if len(moments) > 1:
+        scale["domain"] = [_wall_clock(moments.tail(most)[end]) for end in (0, -1)]
+    x = {"field": "x", "type": "temporal", "title": None, "scale": scale, "axis": axis}
     y = quantity("y", scale={"zero": zero}, axis={"labelFlush": True})
     layers = lines.layers(x, y, points=len(moments) <= 60)
     if any("low" in row for row in rows):

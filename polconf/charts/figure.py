@@ -24,7 +24,7 @@ BLUE, RED = COLOURS[:2]
 INK, MUTED, GUIDE, GRID = "#1c2430", "#566070", "#98a1ae", "#e9ecf0"
 SIDE = 280
 
-_TEXT = {"labelColor": MUTED, "labelFontSize": 11, "titleColor": INK, "titleFontSize": 12}
+_TEXT = {"labelColor": MUTED, "labelFontSize": 12, "titleColor": INK, "titleFontSize": 12}
 _CONFIG = {
     "font": "Helvetica, Arial, Liberation Sans, sans-serif",
     "view": {"stroke": None},

@@ -25,7 +25,9 @@ from polconf.metrics.record import COUNTS
 
 MOST_LINES = 40
 MOST_PANELS = 12
-UNIT_AXIS = {"scale": {"domain": [0, 1]}, "axis": {"format": "~g"}}
+# Without a precision, Vega writes 600 as 6e+2.
+PLAIN = ",.12~g"
+UNIT_AXIS = {"scale": {"domain": [0, 1]}, "axis": {"format": PLAIN}}
 MASS_OF_COUNTS = pl.sum_horizontal(COUNTS).max()
 
 
@@ -100,7 +102,7 @@ def against_threshold(
         for column, name in names.items()
         for x, value in frame.select("threshold", column).rows()
     ]
-    x = quantity("x", "Threshold", scale={"zero": False}, axis={"format": "~g"})
+    x = quantity("x", "Threshold", scale={"zero": False}, axis={"format": PLAIN})
     encoding = {"x": x, "y": y, "color": _legend("name", list(names.values()), None)}
     sparse = all(frame.height <= 25 for frame in parts.frames.values())
     layers = [mark("line", encoding, "datum.name", strokeWidth=1.8), *more]

@@ -20,17 +20,25 @@ class Result:
     frame: pl.DataFrame
     by: Sequence[str] = ()
     """The segment columns' own names."""
+    within: Sequence[str] = ()
+    """The query's other keys, which tell apart the rows of a segment, such as `label`."""
 
     @classmethod
-    def of(cls, frame: pl.DataFrame, key_count: int) -> Result:
+    def of(cls, frame: pl.DataFrame, key_count: int, within: Sequence[str] | None = None) -> Result:
+        if within is None:
+            within = [name for name in frame.columns[key_count:] if name in ("scope", "label")]
         by = frame.columns[:key_count]
         names = {f"key {index}": name for index, name in enumerate(by)}
         names |= {name: name for name in frame.columns[key_count:]}
-        return cls(read_as(frame.lazy(), names).collect(), by)
+        return cls(read_as(frame.lazy(), names).collect(), by, within)
 
     @property
     def keys(self) -> list[str]:
         return self.frame.columns[: len(self.by)]
+
+    @property
+    def has_totals(self) -> bool:
+        return "scope" in self.within
 
     @property
     def times(self) -> list[str]:
@@ -52,7 +60,7 @@ class Result:
 
     def parts(self, size: pl.Expr, most: int) -> Parts:
         """The `most` segments for which the aggregate `size` is largest."""
-        keys = [*self.keys, *({"scope"} & set(self.frame.columns))]
+        keys = [*self.keys, "scope"] if self.has_totals else self.keys
         if not keys:
             return Parts({OVERALL: self.frame}, [OVERALL], 1)
         sizes = self.frame.group_by(keys, maintain_order=True).agg(size=size)

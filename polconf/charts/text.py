@@ -7,7 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from datetime import datetime, time
-from decimal import Decimal
+from decimal import ROUND_HALF_UP, Decimal, localcontext
 
 from polconf.tasks.columns import column_name
 
@@ -47,22 +47,50 @@ def told_apart(names: Iterable[str]) -> list[str]:
     return distinct
 
 
+def fixed(value: float, decimals: int) -> str:
+    """A tie goes away from 0, as it does in the page's script."""
+    with localcontext(rounding=ROUND_HALF_UP):
+        return f"{Decimal(value):,.{decimals}f}"
+
+
 def number(value: float | None) -> str:
-    """Three decimals, or more where a value would wrongly read as 0 or 1."""
+    """Three decimals, or more where a value would lose its digits or wrongly read as 1."""
     if value is None:
         return UNDEFINED
     if isinstance(value, int):
         return f"{value:,}"
-    if math.isinf(value):
-        return "∞" if value > 0 else "-∞"
-    if 0 < abs(value) < 0.001:
-        return f"{Decimal(f'{value:.2g}'):g}"
-    return f"{min(value, 0.99999):.5f}" if 0.9995 <= value < 1 else f"{value:,.3f}"
+    if not math.isfinite(value):
+        return str(value).replace("inf", "∞")
+    size = abs(value)
+    if 0 < size < 1e-4 or size >= 1e12:
+        return f"{value:.1e}"
+    if 0 < size < 0.01:
+        return fixed(value, 4 if size >= 0.001 else 5)
+    return fixed(min(value, 0.99999), 5) if 0.9995 <= value < 1 else fixed(value, 3)
+
+
+def percent(share: float) -> str:
+    """Neither 0% nor 100%, unless it is."""
+    shown = f"{100 * share:.3g}"
+    return "over 99.9%" if shown == "100" and share < 1 else f"{Decimal(shown):f}%"
 
 
 def amount(value: float) -> str:
     """A count of rows, or a sum of weights."""
     return f"{value:,.0f}" if isinstance(value, int) or value >= 1000 else f"{value:.4g}"
+
+
+def in_prose(names: Sequence[str], most: int = 3) -> str:
+    """Such as "a, b and 7 more"."""
+    if len(names) > most + 1:
+        names = [*names[:most], f"{len(names) - most:,} more"]
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+
+
+def natural(name: str) -> list[str | int]:
+    """A sort key by which "m2" comes before "m10"."""
+    parts = re.split(r"([0-9]{1,30})", name.casefold())
+    return [int(part) if index % 2 else part for index, part in enumerate(parts)]
 
 
 def counted(count: int, noun: str, plural: str | None = None) -> str:

@@ -1,4 +1,4 @@
-"""A result as JSON or CSV, in which users' text can be neither an escape code nor a formula."""
+"""A result as JSON, CSV or a workbook, in which text is neither an escape code nor a formula."""
 
 import re
 
@@ -47,3 +47,10 @@ def to_csv(frame: pl.DataFrame) -> str:
     columns = [defused(column) if column.dtype in TEXT else _writable(column) for column in frame]
     names = defused(pl.Series(frame.columns))
     return pl.DataFrame([c.alias(name) for c, name in zip(columns, names, strict=True)]).write_csv()
+
+
+def to_xlsx(frame: pl.DataFrame) -> bytes:
+    from polconf.report.workbook import Sheet, workbook
+
+    rows = pl.DataFrame([_writable(column) for column in frame]).iter_rows()
+    return workbook([Sheet("Result", frame.columns, rows, frame.height)])

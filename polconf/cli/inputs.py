@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Annotated, Any
 
 import polars as pl
@@ -86,19 +87,23 @@ class Inputs(ReadingOptions, _Columns):
     def ids(self) -> list[str] | None:
         return split(self.id) or None
 
-    def evaluation(self, source: Any = None) -> Evaluation:
-        """Of the files, or of another source with the same columns."""
-        opened = self.open(self.files if source is None else source)
+    def evaluation(self) -> Evaluation:
+        return self._evaluation
+
+    @cached_property
+    def _evaluation(self) -> Evaluation:
+        opened = self.open(self.files)
         late = None if self.truth_from is None else self.open(self.truth_from)
         with terminal.progress("Reading"):
             return self._describe(opened, self.truth, late)
 
     def baseline(self, files: list[str]) -> Evaluation:
-        """Of earlier predictions, which may lack the truth but never take it from elsewhere."""
-        opened = self.open(files)
+        """Opened with the evaluation's own options, as a path given in Python is."""
+        current: Any = self.evaluation()
         with terminal.progress("Reading"):
-            labelled = self.truth is not None and opened.has(self.truth)
-            return self._describe(opened, self.truth if labelled else None, None)
+            earlier = current.options.baseline(files, current.predictions)
+        baseline: Evaluation = type(current)(earlier, current.options)
+        return baseline
 
     def _describe(self, opened: Source, truth: str | None, late: Source | None) -> Evaluation:
         shared: dict[str, Any] = {
@@ -109,6 +114,7 @@ class Inputs(ReadingOptions, _Columns):
             "count": self.count,
             "engine": self.engine,
             "memory_limit": self.memory_limit,
+            **vars(self.reading()),
         } | ({} if late is None else {"truth_from": late, "id": self.ids})
         if self.cluster is not None:
             shared["cluster"] = self.cluster

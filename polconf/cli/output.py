@@ -12,14 +12,14 @@ from typer import Option
 
 import polconf as pcf
 from polconf.analyses import rows_in_words
-from polconf.api import single_label
 from polconf.cli import terminal
-from polconf.cli.formats import to_csv, to_json
+from polconf.cli.formats import to_csv, to_json, to_xlsx
 from polconf.cli.inputs import Evaluation
 from polconf.errors import UsageError, require_choice
 from polconf.outputs import write_whole
 
-_FORMATS = ("table", "json", "csv", "parquet")
+_FORMATS = ("table", "json", "csv", "parquet", "xlsx")
+_UNPRINTABLE = {"parquet": "Parquet", "xlsx": "A workbook"}
 _FILE_WIDTH = 10_000
 _NO_ROWS = "The result has no rows.\n"
 
@@ -27,7 +27,7 @@ _NO_ROWS = "The result has no rows.\n"
 @dataclass
 class Output:
     format: Annotated[
-        str | None, Option(help="table, json, csv or parquet. Default: by --output's ending.")
+        str | None, Option(help="table, json, csv, parquet or xlsx. Default: by --output's ending.")
     ] = None
     output: Annotated[Path | None, Option(help="Write to this file, whole or not at all.")] = None
 
@@ -38,11 +38,11 @@ class Output:
             if self.format not in _FORMATS:
                 raise UsageError(
                     f"polconf writes no {ending!r} files. "
-                    "End --output in .csv, .json, .parquet or .txt, or give --format."
+                    "End --output in .csv, .json, .parquet, .xlsx or .txt, or give --format."
                 )
         require_choice("format", self.format, _FORMATS)
-        if self.format == "parquet" and self.output is None:
-            raise UsageError("Parquet cannot be printed. Give --output.")
+        if self.format in _UNPRINTABLE and self.output is None:
+            raise UsageError(f"{_UNPRINTABLE[self.format]} cannot be printed. Give --output.")
 
     def show(
         self,
@@ -78,6 +78,8 @@ class Output:
         elif self.format == "parquet":
             frame.write_parquet(buffer := BytesIO())
             content = buffer.getvalue()
+        elif self.format == "xlsx":
+            content = to_xlsx(frame)
         else:
             content = to_json(frame) if self.format == "json" else to_csv(frame)
         emit(content, self.output)
@@ -93,7 +95,7 @@ def emit(content: str | bytes, path: Path | None) -> None:
 
 def require_apart(path: Path | None, evaluation: Evaluation) -> None:
     if path is not None:
-        single_label.require_apart(path, evaluation.task)
+        evaluation.predictions.require_apart(path)
 
 
 def _with_footer(query: pcf.Query, frame: pl.DataFrame) -> tuple[pl.DataFrame, str]:

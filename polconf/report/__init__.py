@@ -1,138 +1,162 @@
-"""The report: one HTML page that needs nothing else."""
+"""The report: what was found, and then the tables and charts that bear it out."""
 
 from __future__ import annotations
 
-import base64
-import hashlib
 import html
-from collections.abc import Iterator
-from importlib import resources
-from typing import TYPE_CHECKING, Any
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
 
-from polconf.analyses.curves import binned as sketch
-from polconf.charts import dots, text
-from polconf.charts.parts import Result
-from polconf.errors import UsageError
-from polconf.report import provenance, scores, segments, slider, summary
-from polconf.report.blocks import Block, Code, Section, Table
-from polconf.report.study import Study
-from polconf.tasks.binary import BinaryTask
-
-if TYPE_CHECKING:
-    from polconf.analyses.gates.verdict import Verdict
+from polconf.analyses import Predictions
+from polconf.analyses.gates import GateRun
+from polconf.analyses.gates.rule_files import Rules, read_gate
+from polconf.analyses.gates.verdict import Verdict
+from polconf.analyses.intervals import Confidence
+from polconf.charts import require_extra, text
+from polconf.errors import Limit, UsageError, require_whole
+from polconf.metrics.registry import Request
+from polconf.metrics.selection import DEFAULT_RATES, Names
+from polconf.outputs import write_whole
+from polconf.report import (
+    comparisons,
+    fairness,
+    meanings,
+    provenance,
+    scores,
+    segments,
+    summary,
+    writing,
+)
+from polconf.report.blocks import Block, Code, Column, Report, Section, Table
+from polconf.report.context import ReportContext
+from polconf.report.evidence import Evidence, metric_named_by
+from polconf.report.workbook import require_writer
+from polconf.tasks.segments import By, as_keys
+from polconf.tasks.task import Task
 
 LONGEST_SHOWN_SQL = 400_000
-MOST_REPORTED_METRICS = 50
+REPORTED_METRICS = Limit(50, "metrics in a report", "Name fewer.")
 
 
-def render(
-    study: Study,
-    title: str,
-    names: str | list[str] | None,
-    id: Any,
-    gate: Verdict | None,
-    version: str,
-) -> str:
-    import jinja2
+@dataclass(frozen=True)
+class ReportOptions:
+    """See `Evaluation.report`."""
 
-    assets = resources.files(__name__) / "assets"
-    environment = jinja2.Environment(
-        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
-    )
-    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    environment.tests["kind"] = lambda block, name: type(block).__name__ == name
-    template, style, script = (
-        (assets / name).read_text("utf-8") for name in ("page.html", "page.css", "slider.js")
-    )
-    found = [section for section in _sections(study, names, id, gate) if section is not None]
-    return (
-        environment.from_string(template)
-        .render(
-            title=text.label(title, 200),
-            subject=_subject(study),
-            sections=[*found, _method(study, version)],
-            omissions=list(dict.fromkeys(study.omissions)),
-            style=style,
-            script=script,
-            script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+    by: By
+    rules: Rules | Verdict | None
+    metrics: Names
+    baseline: Predictions[Task] | None
+    challengers: comparisons.Challengers | None
+    title: str
+    id: str | Sequence[str] | None
+    ci: float | None
+    hide_below: int
+
+
+def write_report(
+    data: Predictions[Task], path: str | os.PathLike[str], options: ReportOptions, version: str
+) -> Path:
+    target = Path(path)
+    for read in (data, options.baseline):
+        if read is not None:
+            read.require_apart(target)
+    if (ending := target.suffix.lower()) not in (".html", ".htm", "", ".xlsx"):
+        raise UsageError(
+            f"A report is a page or a workbook, so {target.name!r} would not open. End the name "
+            "in .html or .xlsx; for a PDF, print the page from a browser."
         )
-        .lstrip()
-    )
-
-
-def _sections(
-    study: Study, names: str | list[str] | None, id: Any, gate: Verdict | None
-) -> Iterator[Section | None]:
-    task = study.task
-    asked = summary.default_metrics(study) if names is None else names
-    whole = study.estimates("metrics", asked)
-    overall, columns = whole.row(0, named=True), dots.metric_columns(Result(whole))
-    if len(columns) > MOST_REPORTED_METRICS:
-        raise UsageError(f"A report has room for {MOST_REPORTED_METRICS} metrics. Name fewer.")
-    yield summary.summary(study, overall, columns, id, gate)
-
-    each = listed = None
-    if study.by:
-        each = study.named(study.estimates("metrics", asked, by=study.by))
-        listed = segments.listed(each, overall, columns)
-        yield segments.worst(study, each, overall, columns)
-    ranges = None
-    if not isinstance(task, BinaryTask):
-        yield from scores.multiclass_sections(study, task)
+    if ending == ".xlsx":
+        require_writer()
     else:
-        if study.has_predictions:
-            yield scores.binary_matrix(study)
-        if study.has_scores:
-            ranges = scores.binary_ranges(study, task)
-            yield scores.binary_curves(study, ranges)
-        if study.losses is not None:
-            yield scores.binary_calibration(study)
-    if each is not None and listed is not None:
-        yield segments.table(study, each, listed, overall, columns)
-        yield segments.fairness(study, each)
-    if ranges is not None and isinstance(task, BinaryTask):
-        yield slider.section(study, task, sketch.pooled(ranges), listed)
+        require_extra()
+    report = _report(data, options, version)
+    write_whole(path, writing.tables(report) if ending == ".xlsx" else writing.page(report))
+    return target
 
 
-def _subject(study: Study) -> list[str]:
-    task = study.task
-    truth, pred, score, weight = (
-        None if (name := task.settings.get(role)) is None else text.label(name)
-        for role in ("truth", "pred", "score", "weight")
-    )
-    if not isinstance(task, BinaryTask):
-        parts = [f"Truth: {truth}", f"Predicted: {pred or 'the highest score'}"]
+def _report(data: Predictions[Task], options: ReportOptions, version: str) -> Report:
+    require_whole("hide_below", options.hide_below, 0, 2**62)
+    by, gate = as_keys(options.by), options.rules
+    confidence = Confidence(0.95 if options.ci is None else options.ci)
+    models = comparisons.read_challengers(data.task, options.challengers or {})
+    if gate is not None and not isinstance(gate, Verdict):
+        settings = {"by": by or None, "id": options.id, "ci": options.ci}
+        gate = GateRun(data, read_gate(gate, settings), options.baseline).verdict()
+    context = ReportContext(data, by, confidence, int(options.hide_below))
+    names = _metric_names(context, options.metrics, gate)
+    overall = context.estimates(names).row(0, named=True) if names else None
+    evidence = None
+    if context.by and overall:
+        rates = [name for name in fairness.RATES if context.binary and context.allows(name)]
+        evidence = Evidence(context, names, rates, overall, gate)
+    if overall is None:
+        raise UsageError("There is nothing to report. Give the true labels, or a threshold.")
+    sections = [
+        summary.overall(context, names, overall),
+        None if gate is None else summary.gate(context, gate, evidence),
+        evidence and segments.worst(evidence),
+        summary.data(context, names, options.id, evidence),
+        options.baseline and comparisons.drift(context, options.baseline, names, evidence),
+        comparisons.challengers(context, models, names) if models else None,
+        evidence and segments.table(evidence),
+        evidence and fairness.section(evidence),
+        *scores.sections(context, evidence),
+    ]
+    found = [section for section in (*sections, _settings(context, version)) if section]
+    omissions = list(dict.fromkeys(context.omissions))
+    return Report(text.label(options.title, 200), meanings.subject(context), found, omissions)
+
+
+def _metric_names(context: ReportContext, given: Names, gate: Verdict | None) -> list[str]:
+    """By default, those whose intervals are quick at any number of rows, and the gate's."""
+    task = context.task
+    if given is not None:
+        asked = task.select(given).asked
+        REPORTED_METRICS.require(len(asked))
+        return [*map(_spelled, asked)]
+    if context.binary is None:
+        usual = [task.headline, "precision", "recall", "f1"]
     else:
-        parts = [f"Positive: {truth} = {text.label(task.two_labels.positive)}"]
-        if study.threshold is not None:
-            cut = text.label(study.threshold)
-            parts.append(f"Predicted: {score} {'≥' if task.sign > 0 else '≤'} {cut}")
-        else:
-            parts += [f"Predicted: {pred}"] * bool(pred) + [f"Score: {score}"] * bool(score)
-    return [provenance.source_name(task.source), *parts, *[f"Weight: {weight}"] * bool(weight)]
+        usual = [*DEFAULT_RATES, "roc_auc", "favourable_rate"]
+    names = [name for name in usual if context.allows(name)]
+    if not names and context.allows("selection_rate"):
+        names = ["selection_rate"]
+    if gate is not None and "label" not in gate.keys:
+        ruled = map(metric_named_by, gate.table["rule"].unique(maintain_order=True))
+        names += [name for name in ruled if name and context.allows(name)]
+    return list(dict.fromkeys(names))[: REPORTED_METRICS.most]
 
 
-def _method(study: Study, version: str) -> Section:
-    task = study.task
-    ordered = {"truth": None, "pred": None} | task.settings
-    if isinstance(task, BinaryTask):
-        ordered |= {"positive": task.two_labels.positive, "threshold": study.threshold}
-    given = {name: value for name, value in ordered.items() if value is not None}
+def _spelled(asked: Request) -> str:
+    """The name that asks for it again."""
+    metric = asked.metric
+    if asked.column in (metric.name, *metric.aliases):
+        return asked.column
+    return metric.name if asked.argument is None else f"{metric.name}({asked.argument:.12g})"
+
+
+def _settings(context: ReportContext, version: str) -> Section:
+    task = context.task
+    ordered: dict[str, Any] = {"truth": None, "pred": None} | task.settings
+    if context.binary is not None:
+        ordered |= {"positive": context.binary.two_labels.positive, "threshold": context.threshold}
+    ordered["by"] = context.asked_by or None
     settings = {
         "source": provenance.source_name(task.source),
-        "task": "binary" if isinstance(task, BinaryTask) else "multiclass",
-        **{name: provenance.shown(value) for name, value in given.items()},
-        **({"by": provenance.shown(study.asked_by)} if study.asked_by else {}),
-        "intervals": f"{study.level}: Wilson for proportions, DeLong for roc_auc, and a seeded "
+        **{name: provenance.shown(value) for name, value in ordered.items() if value is not None},
+        "intervals": f"{context.level}: Wilson for proportions, DeLong for roc_auc, and a seeded "
         "bootstrap for the rest",
-        "engine": study.evaluation.engine.name,
+        "engine": context.data.engine.name,
         "version": f"polconf {version}",
     }
-    blocks: list[Block] = [Table("", {"Setting": "name", "Value": "prose"}, [*settings.items()])]
+    columns = [Column("Setting", "name"), Column("Value", "prose")]
+    blocks: list[Block] = [Table("", columns, [*settings.items()])]
     room = LONGEST_SHOWN_SQL
-    for call, sql in study.statements.items():
+    for call, sql in context.statements.items():
         if (size := len(html.escape(sql).encode())) > room:
-            study.omissions.append(f"The SQL of {call}, for its length.")
+            context.omissions.append(f"The SQL of {call}, for its length.")
         else:
             blocks.append(Code(call, sql))
             room -= size

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Mapping, Sequence
 from pathlib import PurePath
 from typing import Any
@@ -25,6 +24,7 @@ class _Unnamed(Source):
 
     def __init__(self, source: Source) -> None:
         self._source, self.description = source, source_name(source)
+        self.is_text = source.is_text
 
     @property
     def columns(self) -> Sequence[str] | None:
@@ -42,11 +42,9 @@ class _Unnamed(Source):
 
 def unnamed(source: Any) -> Any:
     """Only a table's name is safe to show: a URL or the text of a SELECT may hold a password."""
-    if not isinstance(source, LateLabels):
-        return source if isinstance(source, Table) else _Unnamed(source)
-    both = copy.copy(source)
-    both.predictions, both.labels = unnamed(source.predictions), unnamed(source.labels)
-    return both
+    if isinstance(source, LateLabels):
+        return source.map(unnamed)
+    return source if isinstance(source, Table) else _Unnamed(source)
 
 
 def source_name(source: Any) -> str:
@@ -66,11 +64,12 @@ def shown(value: object) -> str:
     if isinstance(value, Mapping):
         value = list(value.values())
     if isinstance(value, list | tuple):
-        more = [f"and {len(value) - _MOST_ITEMS:,} more"] * (len(value) > _MOST_ITEMS)
+        more = [f"and {len(value) - _MOST_ITEMS:,} more"] if len(value) > _MOST_ITEMS else []
         return f"[{', '.join([*map(shown, value[:_MOST_ITEMS]), *more])}]"
     return text.label(repr(value) if isinstance(value, str) else value)
 
 
-def call(method: str, names: Sequence[object], options: Mapping[str, object]) -> str:
-    named = (f"{name}={shown(value)}" for name, value in options.items() if value not in ([], None))
+def call(method: str, *names: object, **options: object) -> str:
+    given = {name: value for name, value in options.items() if value not in ([], (), None)}
+    named = (f"{name}={shown(value)}" for name, value in given.items())
     return f"{method}({', '.join([*map(shown, names), *named])})"

@@ -3,25 +3,30 @@
 from __future__ import annotations
 
 import math
-from dataclasses import replace
+from collections.abc import Sequence
 from decimal import ROUND_CEILING, Decimal
 from itertools import pairwise
 from typing import Any
 
 import polars as pl
 
-from polconf.analyses.curves import binned as sketch
-from polconf.analyses.thresholds import chart as threshold_chart
+from polconf.analyses.curves import binned
+from polconf.analyses.thresholds import at_thresholds, chart
+from polconf.charts import text
 from polconf.charts.parts import OVERALL, Result
 from polconf.ir.terms import Term, constant
 from polconf.metrics.record import COUNTS
-from polconf.metrics.registry import request
-from polconf.report.blocks import Section, Slider
-from polconf.report.study import Study
+from polconf.report import meanings, provenance
+from polconf.report.blocks import Column, Section, Slider
+from polconf.report.context import ReportContext, identity
+from polconf.report.evidence import Evidence
 from polconf.tasks.binary import BinaryTask
+from polconf.tasks.segments import Key
 
 RATES = ("selection_rate", "accuracy", "precision", "recall", "fpr", "f1")
 _EVEN_STEPS, _CURVE_STEPS = 100, 20
+# The counts of more would alone fill the page.
+_MOST_SEGMENTS = 2_000
 
 
 def _roundest(low: float, high: float) -> float:
@@ -70,45 +75,66 @@ def _formula(term: Term) -> Any:
     return constant(term) if term.op == "lit" else [term.op, *map(_formula, term.args)]
 
 
-def _counts(frame: pl.DataFrame) -> list[list[float]]:
+def _counts(frame: pl.DataFrame, columns: Sequence[str]) -> list[list[float | None]]:
     """A sum of weights keeps 12 digits: the rest depend on the order of the rows."""
     return [
-        [count if isinstance(count, int) else float(f"{count:.12g}") for count in row]
-        for row in frame.select(COUNTS).rows()
+        [float(f"{count:.12g}") if isinstance(count, float) else count for count in row]
+        for row in frame.select(columns).rows()
     ]
 
 
-def section(study: Study, task: BinaryTask, ranges: pl.DataFrame, listed: Result | None) -> Section:
-    in_use = study.threshold
-    found = stops(ranges, task.sign, probabilities=study.losses is not None)
+def section(
+    context: ReportContext, task: BinaryTask, ranges: pl.DataFrame, evidence: Evidence | None
+) -> Section:
+    in_use = context.threshold
+    in_unit = context.losses is not None and task.score_is != "logit" and task.sign > 0
     own = [in_use] if in_use is not None and math.isfinite(in_use) else []
-    thresholds = sorted({*found, *own})
+    thresholds = sorted({*stops(ranges, task.sign, probabilities=in_unit), *own})
+    rates = [RATES[0] if task.favourable is None else "favourable_rate", *RATES[1:]]
+    # The four counts hold only labelled rows, and the share of an outcome is of all rows.
+    sent = [*COUNTS, rates[0]] if context.sizes.frame["n_missing"].sum() else list(COUNTS)
 
-    table = study.run("at_thresholds", thresholds, COUNTS, by=study.by)
-    whole = table.group_by("threshold", maintain_order=True).agg(pl.col(COUNTS).sum())
-    names, counts = [OVERALL], [_counts(whole)]
-    if listed is not None:
-        each = study.named(table)
-        kept = each.frame.join(
-            listed.frame, each.keys, "semi", nulls_equal=True, maintain_order="left"
+    def counted(by: Sequence[Key]) -> pl.DataFrame:
+        return context.run(
+            provenance.call("at_thresholds", thresholds, sent, by=by),
+            lambda data: at_thresholds(data, thresholds, sent, data.segments(by)),
         )
-        for part in kept.iter_slices(len(thresholds)):
-            names.append(each.name(part.row(0, named=True)))
-            counts.append(_counts(part))
+
+    whole = counted([])
+    rows, priority = [(OVERALL, _counts(whole, sent))], [0]
+    segments = [one for one in evidence.segments if evidence.is_exact(one)] if evidence else []
+    if evidence is not None:
+        kept = evidence.priority(segments)[:_MOST_SEGMENTS]
+        result = Result.of(counted(context.by), len(context.by))
+        firsts = result.frame.select(result.keys).gather_every(len(thresholds)).rows()
+        starts = {identity(values): index * len(thresholds) for index, values in enumerate(firsts)}
+        for values in (segments[index].values for index in sorted(kept)):
+            part = result.frame.slice(starts[identity(values)], len(thresholds))
+            rows.append((context.name(values), _counts(part, sent)))
+        places = {index: place for place, index in enumerate(sorted(kept), 1)}
+        priority += [places[index] for index in kept]
+
+    asked = task.select(rates, has_threshold=True).asked
     data = {
         "thresholds": thresholds,
         "start": thresholds.index(own[0]) if own else len(thresholds) // 2,
-        "counts": counts,
-        "rates": {name: _formula(request(name).term) for name in RATES},
+        "in_use": bool(own),
+        "names": sent,
+        "rates": [one.column if one.column in sent else _formula(one.term) for one in asked],
     }
-    relation = "at or above" if task.sign > 0 else "at or below"
+    positive = meanings.positive(context)
     lead = (
-        f"A row is predicted positive when its score is {relation} the threshold. "
+        f"A row is predicted {positive} when {text.label(task.settings['score'])} is "
+        f"{'at or above' if task.sign > 0 else 'at or below'} the threshold. "
         "The counts at every stop are exact. Moving it changes this section only."
     )
+    if task.score_is == "confidence":
+        lead += f" The confidence is first turned into the probability of {positive}."
     if task.has_pred:
         lead += " The other sections use the table's own predictions."
-    drawn = sketch.with_rates(whole, ("precision", "recall", "fpr", "f1"))
-    chart = replace(threshold_chart(Result(drawn)), title="")
-    title = "" if listed is None else listed.segment_title
-    return Section("Threshold", lead, [Slider(data, chart, title, names)])
+    drawn = binned.with_rates(whole.select("threshold", *COUNTS), RATES[2:])
+    columns = [Column(context.segment_title if evidence else "", "name")]
+    columns += [meanings.explained(context, one) for one in asked]
+    classes = (f"not {positive}", positive)
+    block = Slider(data, chart(Result(drawn)), classes, columns, rows, priority, len(segments))
+    return Section("Threshold", lead, [block])

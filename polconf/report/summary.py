@@ -1,142 +1,264 @@
-"""What a reviewer needs first: the headline, the state of the data, the gate and the weak spots."""
+"""The sections that every report opens with: the gate, the metrics of all rows, and the data."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
 
 import polars as pl
 
+from polconf.analyses import rows_in_words
+from polconf.analyses.audit import Audit
+from polconf.analyses.gates.verdict import Verdict
 from polconf.charts import text
-from polconf.metrics.selection import DEFAULT_RATES
-from polconf.report.blocks import Block, Cell, Section, Table, Tiles, Tone
-from polconf.report.study import UNNAMED, Study
-from polconf.tasks.binary import BinaryTask
-
-if TYPE_CHECKING:
-    from polconf.analyses.gates.verdict import Verdict
+from polconf.charts.parts import Result
+from polconf.metrics.registry import request
+from polconf.report import meanings, provenance
+from polconf.report.blocks import Cell, Column, Finding, Line, Section, Table, Tiles, Tone
+from polconf.report.context import UNNAMED, ReportContext, Values, identity
+from polconf.report.evidence import Evidence, metric_named_by
 
 MOST_GATE_GROUPS = 40
-_NAMED = {"fail": 5, "insufficient": 1, "pass": 0}
+_NAMED = {"fail": 200, "insufficient": 5, "warn": 5, "pass": 0}
 _TONES: dict[str, Tone] = {
     "pass": "good",
-    "insufficient": "doubt",
-    "warning": "doubt",
-    "fail": "bad",
-    "error": "bad",
+    **dict.fromkeys(("insufficient", "warn", "warning"), "doubt"),
+    **dict.fromkeys(("fail", "error"), "bad"),
 }
-_GATE = {"pass": "Passed", "insufficient": "Not enough data", "fail": "Failed"}
+_VERDICTS = {
+    "pass": "The gate passed.",
+    "insufficient": "The gate did not pass: there is not enough data.",
+    "fail": "The gate failed.",
+}
+_MOST_RULES_TOLD = 3
+# Labels have thinned out where a window has less than this much of the usual share.
+_THIN = 0.9
 
 
-def default_metrics(study: Study) -> list[str]:
-    """Those whose intervals are quick at any number of rows."""
-    if not isinstance(study.task, BinaryTask):
-        return [name for name in DEFAULT_RATES if name != "fpr"]
-    return [*(DEFAULT_RATES * study.has_predictions), *["roc_auc"] * study.has_scores]
-
-
-def summary(
-    study: Study, overall: dict[str, Any], columns: Sequence[str], id: Any, gate: Verdict | None
-) -> Section:
-    findings = study.run("audit", id=id, by=study.by)
-    status = {"Rows": _rows(study), "Audit": _audit_status(findings), "Gate": _gate_status(gate)}
-    headline = {column: Cell.estimate(overall, column) for column in columns}
-    blocks: list[Block] = [Tiles("metrics", headline), Tiles("status", status)]
-    blocks += [] if gate is None else [_gate(study, gate)]
-    blocks += [_findings(study, findings)] if findings.height else []
-    lead = f"Under each value is its {study.level} confidence interval."
-    if study.task.weighted:
+def overall(context: ReportContext, names: Sequence[str], row: Mapping[str, Any]) -> Section:
+    asked = context.task.select(names).asked
+    tiles = Tiles(
+        [meanings.explained(context, one) for one in asked],
+        [Cell.estimate(row, one.column) for one in asked],
+    )
+    lead = f"Under each value is its {context.level} confidence interval."
+    if context.task.weighted:
         lead += " Rates, matrices and support are weighted; counts of rows are not."
-    if not isinstance(study.task, BinaryTask):
-        lead += " Precision, recall and the like are macro averages, in which classes count alike."
-    return Section("Summary", lead, blocks)
+    if context.task.unanswered_is_wrong:
+        lead += " A labelled row with no prediction counts as a mistake."
+    return Section("Summary", lead, [tiles])
 
 
-def _rows(study: Study) -> Cell:
-    used, missing = study.n, study.n_missing
-    if not missing:
-        return Cell(f"{used:,} used", "None left out", "good" if used else "bad")
-    share = f"{100 * missing / (used + missing):.3g}%"
-    return Cell(f"{used:,} used", f"{missing:,} ({share}) left out for missing values", "doubt")
+# The gate.
 
 
-def _audit_status(findings: pl.DataFrame) -> Cell:
-    if not findings.height:
-        return Cell("No findings", "Labels, scores and weights were checked", "good")
-    kinds = findings.unique(["finding", "severity"])
-    errors = kinds.filter(severity="error").height
-    detail = f"{text.counted(errors, 'error')}, {text.counted(kinds.height - errors, 'warning')}"
-    return Cell(text.counted(kinds.height, "finding"), detail, "bad" if errors else "doubt")
+class _Checks:
+    """A gate's table, as far as it may be shown."""
 
+    def __init__(self, context: ReportContext, gate: Verdict, evidence: Evidence | None) -> None:
+        self.context, self.gate, self.evidence = context, gate, evidence
+        self.keys = list(gate.keys)
+        self._is_by_segment = (
+            bool(self.keys) and self.keys[: len(context.columns)] == context.columns
+        )
+        self._is_by_segment &= self.keys[len(context.columns) :] in ([], ["label"])
+        both = pl.concat([gate.problems, gate.table.filter(status="pass")])
+        self.groups = both.partition_by("status", "rule")
 
-def _gate_status(gate: Verdict | None) -> Cell:
-    if gate is None:
-        return Cell("No rules", "No gate was set for this report")
-    passed, checks = gate.table.filter(status="pass").height, gate.table.height
-    detail = f"{passed:,} of {text.counted(checks, 'check')} passed"
-    return Cell(_GATE[gate.status], detail, _TONES[gate.status])
+    def _values(self, row: Mapping[str, Any]) -> Values:
+        return tuple(row[key] for key in self.keys)
 
+    def _is_hidden(self, row: Mapping[str, Any]) -> bool:
+        if self._is_by_segment:
+            return identity(self._values(row)[: len(self.context.columns)]) in self.context.hidden
+        # Of a gate's own segments, only the rows behind a value are known.
+        return bool(self.keys) and (row["n"] or 0) < self.context.hide_below
 
-def _findings(study: Study, findings: pl.DataFrame) -> Table:
-    """A row for each kind. The examples stay out: they are values and ids of single rows."""
-    keys = findings.columns[: len(study.by)]
-    ranked = findings.sort(pl.col("severity") != "error", -pl.col("count"), maintain_order=True)
-    rows: list[list[Cell | str]] = []
-    for kind in ranked.partition_by("finding", "severity"):
-        worst = kind.row(0, named=True)
-        where, meaning = study.segment_name(worst, keys), text.label(worst["message"], 300)
-        if kind.height > 1:
-            where, meaning = text.counted(kind.height, "segment"), f"Most in {where}: {meaning}"
-        severity = Cell(worst["severity"], tone=_TONES[worst["severity"]])
-        count = f"{kind['count'].sum():,}"
-        rows.append([worst["finding"], severity, *[where] * bool(keys), count, meaning])
-    columns: Any = {"Finding": "name", "Severity": "name"} | ({"Segment": "name"} if keys else {})
-    return Table("Audit findings", columns | {"Count": "number", "Meaning": "prose"}, rows)
+    def value(self, row: Mapping[str, Any]) -> Cell:
+        if row["value"] is not None and self._is_hidden(row):
+            return Cell("withheld")
+        own = [self._values(row)[: len(self.context.columns)]] if self._is_by_segment else []
+        cell = self.context.cell(row, "value", row["n"] or 0, *own)
+        if cell.numbers and row["value"] is not None:
+            return replace(cell, text=_beside_rule(row["value"], row["rule"]))
+        return cell
 
-
-def _gate(study: Study, gate: Verdict) -> Table:
-    """For each rule and status, the first few checks, and then one row for the rest."""
-    keys = gate.keys
-
-    def line(checks: pl.DataFrame, noun: str = "segment") -> list[Cell | str]:
-        first, values = checks.row(0, named=True), checks["value"].drop_nulls().sort()
-        where = text.counted(checks.height, noun)
+    def line(self, checks: pl.DataFrame, noun: str = "segment") -> list[Cell | str]:
+        first = checks.row(0, named=True)
+        where, value = text.counted(checks.height, noun), self.value(first)
         if checks.height == 1:
-            # A gate may have segments of its own, of which only the rows behind a value are known.
-            small = keys != study.sizes.by and (first["n"] or 0) < study.hide_below
-            where = UNNAMED if small else study.segment_name(first, keys)
-        ends = (_beside_rule(value, first["rule"]) for value in (*values[:1], *values[-1:]))
+            where = UNNAMED if self._is_hidden(first) else text.joined(self._values(first))
+        else:
+            rising = checks.drop_nulls("value").sort("value")
+            shown = (
+                (cell.text for cell in map(self.value, rows.iter_rows(named=True)) if cell.numbers)
+                for rows in (rising, rising.reverse())
+            )
+            ends = dict.fromkeys(next(texts, text.UNDEFINED) for texts in shown)
+            value = Cell(" to ".join(ends))
         note = first["note"] if checks["note"].n_unique() == 1 else None
+        is_exact = checks.height > 1 or bool(value.numbers)
         return [
             text.label(first["rule"], 120),
             Cell(first["status"], tone=_TONES[first["status"]]),
-            *[where] * bool(keys),
-            " to ".join(dict.fromkeys(ends)) or text.UNDEFINED,
-            text.label(note, 300) if note else "",
+            *([where] if self.keys else []),
+            value,
+            text.label(note, 300) if note and is_exact else "",
         ]
 
-    groups = pl.concat([gate.problems, gate.table.filter(status="pass")]).partition_by(
-        "status", "rule"
-    )
-    rows: list[list[Cell | str]] = []
-    for checks in groups[:MOST_GATE_GROUPS]:
-        named = _NAMED[checks["status"][0]]
-        rows += map(line, checks.head(named).iter_slices(1))
-        rows += (
-            [line(checks[named:], "more " * bool(named) + "segment")]
-            if checks.height > named
-            else []
+    def table(self) -> Table:
+        """For each rule and status, the first checks, and then one row for the rest."""
+        rows: list[list[Cell | str]] = []
+        for checks in self.groups[:MOST_GATE_GROUPS]:
+            named = _NAMED[checks["status"][0]]
+            rows += map(self.line, checks.head(named).iter_slices(1))
+            if checks.height > named:
+                rows.append(self.line(checks[named:], "more segment" if named else "segment"))
+        rest = sum(checks.height for checks in self.groups[MOST_GATE_GROUPS:])
+        notes = (
+            [f"{text.counted(rest, 'more check')}, none graver, are not listed."] if rest else []
         )
-    rest = sum(checks.height for checks in groups[MOST_GATE_GROUPS:])
-    notes = [f"{text.counted(rest, 'more check')}, none graver, are not listed."] * bool(rest)
-    columns: Any = {"Rule": "name", "Status": "name"} | ({"Segment": "name"} if keys else {})
-    columns |= {"Value": "number"}
-    if any(row[-1] for row in rows):
-        return Table("Gate", columns | {"Note": "prose"}, rows, notes)
-    return Table("Gate", columns, [row[:-1] for row in rows], notes)
+        columns = [Column("Rule", "name"), Column("Status", "name")]
+        if self.keys:
+            columns.append(Column(text.joined(self.keys), "name"))
+        columns.append(Column("Value"))
+        if any(row[-1] for row in rows):
+            return Table("", [*columns, Column("Note", "prose")], rows, notes)
+        return Table("", columns, [row[:-1] for row in rows], notes)
+
+    def sentence(self, checks: pl.DataFrame) -> str:
+        first = checks.row(0, named=True)
+        rule, status = text.label(first["rule"], 120), first["status"]
+        verb = {"fail": "fails", "warn": "warns", "insufficient": "cannot be judged"}[status]
+
+        def place(row: Mapping[str, Any]) -> str:
+            hidden = self._is_hidden(row)
+            where = self.context.in_words(self._values(row), self.keys) or "all rows"
+            where = "a small segment" if hidden else where
+            return where if status == "insufficient" else f"{where} ({self.value(row).text})"
+
+        places = [place(row) for row in checks.head(3).iter_rows(named=True)]
+        if checks.height > len(places):
+            places.append(f"{checks.height - len(places):,} more")
+        told = f"{rule} {verb} for {text.in_prose(places)}"
+        if status == "insufficient" and checks["note"].n_unique() == 1:
+            return f"{told}: {text.label(first['note'], 200).rstrip('.')}."
+        return f"{told}.{self._chance(checks) if status == 'fail' else ''}"
+
+    def _chance(self, checks: pl.DataFrame) -> str:
+        """What the report's own rule says of the segments that fail."""
+        evidence, name = self.evidence, metric_named_by(checks["rule"][0])
+        if evidence is None or name is None or self.keys != self.context.columns:
+            return ""
+        asked = request(name)
+        if asked.column not in {one.column for one in evidence.asked if one.metric.better}:
+            return ""
+        rows = checks.iter_rows(named=True)
+        worse = sum(evidence.is_worse(self._values(row), asked.column) for row in rows)
+        whole = f"the {text.number(evidence.overall[asked.column])} of all rows"
+        if checks.height == 1 and not worse:
+            return f" Its gap from {whole} is too small or too uncertain to count as worse."
+        if checks.height == 1:
+            return f" That is worse than {whole} beyond chance."
+        count = f"{worse:,} of them {'is' if worse == 1 else 'are'}" if worse else "None of them is"
+        return f" {count} worse than {whole} beyond chance."
 
 
 def _beside_rule(value: float, rule: str) -> str:
     """0.7996 must not read as 0.800 where it fails `>= 0.8`."""
-    rounded = f"{value:.3f}"
-    return f"{value:.12g}" if f"{float(rounded):g}" in rule.split() else text.number(value)
+    return f"{value:.12g}" if f"{round(value, 3):g}" in rule.split() else text.number(value)
+
+
+def gate(context: ReportContext, verdict: Verdict, evidence: Evidence | None) -> Section:
+    checks = _Checks(context, verdict, evidence)
+    passed = verdict.table.filter(status="pass").height
+    tally = f"{passed:,} of {text.counted(verdict.table.height, 'check')} passed."
+    problems = [group for group in checks.groups if group["status"][0] != "pass"]
+    told = [checks.sentence(group) for group in problems[:_MOST_RULES_TOLD]]
+    finding = Finding(_TONES[verdict.status], _VERDICTS[verdict.status], " ".join([*told, tally]))
+    return Section("Gate", f"{finding.headline} {tally}", [checks.table()], [finding])
+
+
+# The data.
+
+
+def data(
+    context: ReportContext, names: Sequence[str], id: Any, evidence: Evidence | None
+) -> Section:
+    roles = context.task.select(names).roles
+    sizes = context.sizes.frame if roles == context.task.roles else context.rows_with(roles)
+    totals = sizes.select(pl.col("^n(_missing.*)?$").sum()).row(0, named=True)
+    rows = f"{rows_in_words(totals)}."
+    call = provenance.call("audit", id=id, by=context.by)
+    found = context.run(call, lambda data: Audit(data, context.by, id))
+    kinds = _audit_lines(context, Result.of(found, len(context.by)))
+    detail = [rows, *_thinning_labels(context, evidence)]
+    if not kinds:
+        checked = "The audit found nothing wrong with the data."
+        tone: Tone = "doubt" if totals["n_missing"] else "good"
+        return Section("Data", f"{rows} {checked}", [], [Finding(tone, checked, " ".join(detail))])
+    errors = sum(kind["severity"] == "error" for kind in kinds)
+    counts = [(errors, "error"), (len(kinds) - errors, "warning")]
+    headline = f"The data has {text.in_prose([text.counted(*one) for one in counts if one[0]])}."
+    # Missing values have just been counted.
+    others = [kind for kind in kinds if not kind["finding"].startswith("missing_")]
+    detail += [
+        f"{k['meaning'].rstrip('.')} ({text.counted(k['count'], 'row')})." for k in others[:3]
+    ]
+    lines: list[Line] = [
+        [
+            kind["finding"],
+            Cell(kind["severity"], tone=_TONES[kind["severity"]]),
+            *([kind["where"]] if context.by else []),
+            Cell.number(kind["count"]),
+            kind["meaning"],
+        ]
+        for kind in kinds
+    ]
+    columns = [Column("Finding", "name"), Column("Severity", "name")]
+    if context.by:
+        columns.append(Column(context.segment_title, "name"))
+    table = Table("", [*columns, Column("Count"), Column("Meaning", "prose")], lines)
+    finding = Finding("bad" if errors else "doubt", headline, " ".join(detail))
+    return Section("Data", rows, [table], [finding])
+
+
+def _audit_lines(context: ReportContext, found: Result) -> list[dict[str, Any]]:
+    """One for each kind. The examples stay out: they are values and ids of single rows."""
+    gravest = [pl.col("severity") != "error", -pl.col("count")]
+    kinds = []
+    for kind in found.frame.sort(gravest, maintain_order=True).partition_by("finding", "severity"):
+        first = kind.row(0, named=True)
+        where = context.name(tuple(first[key] for key in found.keys))
+        if kind.height > 1:
+            where = text.counted(kind.height, "segment")
+        # The message on missing labels goes on to a share, which is that of one segment.
+        message = first["message"].partition(" Label coverage")[0]
+        more = {"where": where, "count": kind["count"].sum(), "meaning": text.label(message, 300)}
+        kinds.append(first | more)
+    return kinds
+
+
+def _thinning_labels(context: ReportContext, evidence: Evidence | None) -> list[str]:
+    """Where the latest windows have fewer labels than is usual: from which on."""
+    if evidence is None or not evidence.result.times or not context.task.has_truth:
+        return []
+    time = evidence.result.times[0]
+    windows = evidence.result.frame.drop_nulls(time).group_by(time)
+    table = windows.agg(pl.col("labelled", "rows").sum()).sort(time)
+    share = pl.col("labelled") / pl.col("rows")
+    usual = share.filter(share > 0).quantile(0.75)
+    is_late = (share < _THIN * usual).cast(pl.Int8).cum_min(reverse=True) == 1
+    late, before = table.filter(is_late), table.filter(~is_late)
+    if late.is_empty() or before.is_empty():
+        return []
+    since, earlier = (
+        part.select(pl.sum("labelled") / pl.sum("rows")).item() for part in (late, before)
+    )
+    column = context.columns[evidence.result.keys.index(time)]
+    first = context.in_words((late[time][0],), [column])
+    return [
+        f"Labels {'thin out' if since else 'stop'} from {first}: {text.percent(since)} of the rows "
+        f"since then have one, against {text.percent(earlier)} before."
+    ]

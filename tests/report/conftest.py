@@ -1,3 +1,6 @@
+import html
+import json
+import re
 import shutil
 import sys
 
@@ -22,6 +25,64 @@ def scored(rows=2_000, segments=3, seed=0):
     truth = random.random(rows) < 0.3
     score = 1 / (1 + np.exp(0.5 - 2 * truth - random.normal(size=rows)))
     return pl.DataFrame({"y": truth, "p": score, "g": np.arange(rows) % segments})
+
+
+def plain(markup):
+    bare = re.sub(r"(?s)<script.*?</script>|<[^>]+>", " ", markup)
+    return " ".join(html.unescape(bare).split())
+
+
+class Page:
+    def __init__(self, path):
+        self.source = path.read_text("utf-8")
+        self.sections = re.findall(r'<section id="([^"]+)"', self.source)
+
+    def markup(self, section):
+        (part,) = re.findall(f'(?s)<section id="{section}".*?</section>', self.source)
+        return part
+
+    def text(self, section):
+        return plain(self.markup(section))
+
+    def _cells(self, section, table):
+        found = re.findall(r"(?s)<table.*?</table>", self.markup(section))[table]
+        return [re.findall(r"(?s)<t[hd] .*?</t[hd]>", row) for row in found.split("<tr>")[1:]]
+
+    def rows(self, section, table=0):
+        """Without the heads."""
+        return [[*map(plain, row)] for row in self._cells(section, table)[1:]]
+
+    def marks(self, section, table=0):
+        """By the row's name and the column's head."""
+        heads, *rows = self._cells(section, table)
+        return {
+            (plain(row[0].partition("<span")[0]), plain(head)): plain(mark[0])
+            for row in rows
+            for head, cell in zip(heads, row, strict=True)
+            if (mark := re.search(r'<span class="badge">.*?</span>', cell))
+        }
+
+    @property
+    def slider(self):
+        return json.loads(re.search(r'application/json">(.*?)</script>', self.source)[1])
+
+    @property
+    def statements(self):
+        found = re.findall(r"(?s)<code>(.*?)</code></summary><pre>(.*?)</pre>", self.source)
+        return {html.unescape(call): html.unescape(sql) for call, sql in found}
+
+
+@pytest.fixture
+def report(tmp_path):
+    return lambda evaluation, **options: Page(evaluation.report(tmp_path / "out.html", **options))
+
+
+def counted(**segments):
+    """From each segment's tp, fp, fn and tn: the arguments of `pcf.binary`."""
+    cells = [(1, 1), (0, 1), (1, 0), (0, 0)]
+    rows = [(g, *cell, n) for g, ns in segments.items() for cell, n in zip(cells, ns, strict=True)]
+    source = pl.DataFrame(rows, ["g", "y", "p", "k"], orient="row")
+    return {"source": source, "truth": "y", "pred": "p", "count": "k"}
 
 
 @pytest.fixture(scope="session")

@@ -9,7 +9,7 @@ import polars as pl
 import pytest
 
 import polconf as pcf
-from polconf import charts
+from polconf.charts.parts import Result
 from polconf.engines.on_polars import PolarsEngine
 from tests.report.conftest import MARKUP, scored
 
@@ -60,7 +60,9 @@ def test_every_query_draws_odd_names_as_text(method, arguments, tmp_path):
 def test_a_table_with_no_rows_draws_no_marks(method, arguments, by):
     empty = pcf.binary(scored(10).clear(), truth="y", score="p")
     query = getattr(empty, method)(*arguments, by=by)
-    drawn = charts.draw(query.method, query.collect())
+    drawn = query.display.chart(
+        Result.of(query.collect(), len(query.display.by), query.keys[bool(by) :])
+    )
     assert not any(row.get("value") or row.get("y") for row in drawn.rows)
     assert drawn.svg().startswith("<svg")
 
@@ -183,14 +185,18 @@ def test_intervals_are_drawn(income):
 @pytest.mark.parametrize(
     ("metric", "options", "banded"),
     [
-        ("selection_rate", {"against": "best"}, True),
-        ("selection_rate", {"reference": "Asian-Pac-Islander"}, True),
-        ("selection_rate", {"against": "largest"}, False),
-        ("selection_rate", {"against": "rest"}, False),
+        ("favourable_rate", {"against": "best"}, True),
+        ("favourable_rate", {"reference": "Asian-Pac-Islander"}, True),
+        ("favourable_rate", {"against": "largest"}, False),
+        ("favourable_rate", {"against": "rest"}, False),
+        ("selection_rate", {"against": "best"}, False),
         ("recall", {"against": "best"}, False),
     ],
 )
-def test_the_four_fifths_band_is_for_selection_against_the_highest(income, metric, options, banded):
+def test_the_four_fifths_band_is_for_the_good_outcome_at_its_highest(
+    adult, metric, options, banded
+):
+    income = pcf.binary(adult, truth="income", score="score", favourable="positive")
     query = income.disparity(metric, by="race", **options)
     chart = query.plot()
     assert [row["value"] for row in rows(chart)] == query.collect()["ratio"].to_list()

@@ -1,6 +1,4 @@
-import html
 import io
-import json
 import re
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -12,35 +10,9 @@ import pytest
 
 import polconf as pcf
 from polconf.cli.running import run as command
-from tests.report.conftest import scored
+from tests.report.conftest import Page, scored
 
 LIMIT = 3_000_000
-
-
-class Page:
-    def __init__(self, path):
-        self.source = path.read_text("utf-8")
-        self.sections = re.findall(r'<section id="([^"]+)"', self.source)
-
-    def text(self, section):
-        (part,) = re.findall(f'(?s)<section id="{section}".*?</section>', self.source)
-        return " ".join(
-            html.unescape(re.sub(r"(?s)<script.*?</script>|<[^>]+>", " ", part)).split()
-        )
-
-    @property
-    def slider(self):
-        return json.loads(re.search(r'application/json">(.*?)</script>', self.source)[1])
-
-    @property
-    def statements(self):
-        found = re.findall(r"(?s)<code>(.*?)</code></summary><pre>(.*?)</pre>", self.source)
-        return {html.unescape(call): html.unescape(sql) for call, sql in found}
-
-
-@pytest.fixture
-def report(tmp_path):
-    return lambda evaluation, **options: Page(evaluation.report(tmp_path / "out.html", **options))
 
 
 @pytest.fixture(scope="module")
@@ -49,32 +21,36 @@ def adult_page(income, tmp_path_factory):
     return Page(income.report(path, by="race", rules=["recall >= 0.6"]))
 
 
-def test_the_page_opens_with_what_a_reviewer_needs(adult_page, income):
+def test_the_page_opens_with_what_was_found(adult_page, income):
     assert adult_page.sections == [
-        *("summary", "worst-segments", "matrix", "curves", "calibration"),
-        *("segments", "fairness", "threshold", "settings-and-sql"),
+        *("findings", "summary", "gate", "worst-segments", "data", "segments", "fairness"),
+        *("matrix", "curves", "calibration", "threshold", "settings-and-sql"),
     ]
-    summary = adult_page.text("summary")
+    findings = adult_page.text("findings")
+    assert findings.startswith(
+        "The gate failed. recall >= 0.6 fails for race “Amer-Indian-Eskimo” (0.583)."
+    )
+    assert "No segment by race is served worse beyond chance." in findings
+    assert "32,561 rows used, none left out." in findings
     # 5,175 of 7,841 positives are found, and Wilson's interval for that is 0.649 to 0.670.
-    assert "recall 0.660 0.649 to 0.670" in summary
-    assert "32,561 used" in summary
-    assert income.check("recall >= 0.6", by="race").status == "fail"
-    assert "Gate Failed" in summary
-    assert "recall >= 0.6 fail Amer-Indian-Eskimo 0.583" in summary
-    assert "recall >= 0.6 pass 3 segments 0.615 to 0.674" in summary
+    explained = "Of the rows with income = 1, the share that the model finds."
+    assert f"recall 0.660 0.649 to 0.670 {explained}" in adult_page.text("summary")
+    assert f"recall: {explained}" in adult_page.text("segments")
+    assert "recall >= 0.6 fail Amer-Indian-Eskimo 0.583" in adult_page.text("gate")
+    assert "recall >= 0.6 pass 3 segments 0.615 to 0.674" in adult_page.text("gate")
+    assert adult_page.marks("segments") == {("Amer-Indian-Eskimo", "recall"): "fails"}
 
 
-def test_fairness_is_the_librarys(adult_page, income):
-    row = income.fairness(by="race").collect().row(0, named=True)
-    gap = f"Demographic parity selection rate {row['demographic_parity_difference']:.3f}"
-    assert gap in adult_page.text("fairness")
-    assert adult_page.text("fairness").count("four-fifths") == 1
-
-
-def test_the_classes_from_shared_counts_are_the_librarys(adult_page, income):
+def test_the_classes_are_the_librarys(adult_page, income):
     for row in income.per_class("f1", ci=0.95).collect().to_dicts():
         shown = "{f1:.3f} {f1_low:.3f} to {f1_high:.3f}".format(**row)
         assert shown in adult_page.text("matrix")
+
+
+def test_every_chart_has_a_name_of_its_own(adult_page):
+    names = re.findall(r'role="img" aria-label="([^"]*)"', adult_page.source)
+    assert len(set(names)) == len(names) == adult_page.source.count("<svg")
+    assert not {"", "Chart"} & set(names)
 
 
 def test_the_sql_on_the_page_runs_and_gives_its_numbers(adult_page, adult):
@@ -89,7 +65,16 @@ def test_the_sql_on_the_page_runs_and_gives_its_numbers(adult_page, adult):
 def test_a_multiclass_page(report, handwriting):
     page = report(handwriting)
     assert page.sections == [
-        *("summary", "matrix", "classes", "curves", "calibration", "settings-and-sql")
+        *(
+            "findings",
+            "summary",
+            "data",
+            "matrix",
+            "classes",
+            "curves",
+            "calibration",
+            "settings-and-sql",
+        )
     ]
     accuracy = handwriting.metrics("accuracy").collect()["accuracy"].item()
     assert f"accuracy {accuracy:.3f}" in page.text("summary")
@@ -102,36 +87,31 @@ def test_every_engine_gives_the_hand_worked_page(run, report):
         "p": [0.9, 0.6, 0.4, 0.1, 0.8, 0.2, 0.5],
         "g": ["a", "a", "a", "b", "b", "b", "b"],
     }
-    page = report(run.binary(data, truth="y", score="p").evaluation, by="g")
-    for shown in ("recall 0.667", "roc_auc 0.889", "6 used 1 (14.3%) left out", "missing_truth"):
+    page = report(run.binary(data, truth="y", score="p").evaluation, by="g", hide_below=0)
+    for shown in ("recall 0.667", "roc_auc 0.889"):
         assert shown in page.text("summary")
+    assert "6 rows used, 1 left out: 1 with no label." in page.text("findings")
     at_half = page.slider["thresholds"].index(0.5)
     assert page.slider["start"] == at_half
     counts = [segment[at_half] for segment in page.slider["counts"]]
-    assert counts == [[2, 1, 1, 2], [1, 1, 1, 0], [1, 0, 0, 2]]
-
-
-def test_the_worst_segment_is_the_proven_one_and_not_the_unlucky_one(report):
-    recalls = {"fine": (9500, 10_000), "unlucky": (1, 3)}
-    recalls |= {"weak": (300, 500), "weaker": (290, 500), "weakest": (280, 500)}
-    rows = [(1, int(i < found), g) for g, (found, n) in recalls.items() for i in range(n)]
-    data = pl.DataFrame(rows, ["y", "p", "g"], orient="row")
-    page = report(pcf.binary(data, truth="y", pred="p"), by="g", metrics="recall")
-    picked = re.findall(r"(\w+) [\d,]+ rows", page.text("worst-segments"))
-    assert picked == ["weakest", "weaker", "weak"]
-    assert "threshold" not in page.sections
+    # The last is the selection rate, which counts the unlabelled row too.
+    assert counts == [
+        [2, 1, 1, 2, pytest.approx(4 / 7)],
+        [1, 1, 1, 0, pytest.approx(2 / 3)],
+        [1, 0, 0, 2, 0.5],
+    ]
 
 
 def test_a_near_miss_does_not_read_as_a_pass(report):
     data = {"y": [1, 1], "p": [1, 0], "n": [7996, 2004]}
     page = report(pcf.binary(data, truth="y", pred="p", count="n"), rules="recall >= 0.8")
-    assert "recall >= 0.8 fail 0.7996" in page.text("summary")
+    assert "recall >= 0.8 fail 0.7996" in page.text("gate")
 
 
 def test_a_common_finding_does_not_hide_a_rare_one(report):
     data = scored(3_000, 30).with_row_index("id")
     data = data.with_columns(y=pl.when(pl.col("id") >= 90).then("y"), id=pl.col("id").clip(0, 2998))
-    summary = report(pcf.binary(data, truth="y", score="p"), by="g", id="id").text("summary")
+    summary = report(pcf.binary(data, truth="y", score="p"), by="g", id="id").text("data")
     assert "missing_truth warning 30 segments 90" in summary
     assert "duplicate_id error" in summary
 
@@ -141,7 +121,10 @@ def test_scorecard_points_need_no_threshold(report):
     evaluation = pcf.binary(data, truth="y", score="p", higher_is="negative")
     page = report(evaluation, by="g")
     assert not {"matrix", "calibration", "fairness"} & set(page.sections)
-    assert "they need a threshold" in page.text("summary")
+    assert "they need a threshold" in page.text("findings")
+    assert "Lower p means y = true is likelier" in page.source
+    assert not re.search(r">\de\+\d<", page.source)
+    assert ">600<" in page.source
     flagged = data.filter(pl.col("p") <= 600)["y"]
     counts = page.slider["counts"][0][page.slider["thresholds"].index(600)]
     assert counts[:2] == [flagged.sum(), (~flagged).sum()]
@@ -169,10 +152,10 @@ def test_no_id_or_value_of_a_row_is_on_the_page(report):
     evaluation = pcf.binary(data, truth="y", score="p", threshold=0.5)
     for by in ("g", "id"):
         page = report(evaluation, by=by, id="id", rules="recall >= 0.5", hide_below=3)
-        assert "duplicate_id" in report(evaluation, id="id").text("summary")
+        assert "duplicate_id" in report(evaluation, id="id").text("data")
         assert "person-" not in page.source
         assert "7.654" not in page.source
-        assert "which could identify someone" in page.text("summary")
+        assert "which could identify someone" in page.text("findings")
 
 
 def test_no_credential_or_host_is_on_the_page(report):
@@ -225,7 +208,7 @@ def test_late_labels_and_windows(report, tmp_path):
         tmp_path / "preds.parquet", truth="y", score="p", truth_from=labels, id="id"
     )
     page = report(evaluation, by=pcf.window("day", "1w"), metrics=["recall", "tp"])
-    assert "270 used 30 (10%) left out" in page.text("summary")
+    assert "270 rows used, 30 left out: 30 with no label" in page.text("findings")
     assert "2025-01-20" in page.text("segments")
     assert "fairness" not in page.sections
     assert str(tmp_path) not in page.source
@@ -234,13 +217,21 @@ def test_late_labels_and_windows(report, tmp_path):
 
 
 def test_many_long_weighted_segments_stay_small_and_say_what_is_left_out(report):
-    data = scored(20_000, 500).with_columns(
+    data = scored(20_000, 2_000).with_columns(
         g=pl.format("{}" + "<&>" * 100, "g"), w=pl.col("p") * np.pi * 1e-7
     )
-    page = report(pcf.binary(data, truth="y", score="p", weight="w"), by="g", rules="f1 >= 0.9")
+    page = report(
+        pcf.binary(data, truth="y", score="p", weight="w"),
+        by="g",
+        rules="f1 >= 0.9",
+        metrics="recall,fpr",
+    )
     assert len(page.source.encode()) < LIMIT
-    assert "400 of 500 segments" in page.text("summary")
-    assert len(page.slider["counts"]) == 101
+    assert len(page.source.encode()) > 0.85 * LIMIT
+    assert "for the page's size" in page.text("findings")
+    assert f"room for {len(page.rows('segments')) - 1:,} of these 2,000 rows" in page.text(
+        "segments"
+    )
 
 
 def test_a_full_matrix_of_many_classes_stays_small(report):
@@ -253,7 +244,7 @@ def test_a_full_matrix_of_many_classes_stays_small(report):
 
 def test_too_many_segments_are_left_out(report):
     page = report(pcf.binary(scored(30_000, 10_001), truth="y", score="p"), by="g")
-    assert "10,001 segments" in page.text("summary")
+    assert "10,001 segments" in page.text("findings")
     assert "segments" not in page.sections
 
 
@@ -269,8 +260,8 @@ def test_a_failed_report_loses_nothing(tmp_path):
         pcf.binary(source, truth="y", score="p").report(tmp_path / "out.pdf")
     with pytest.raises(pcf.UsageError, match="ci"):
         pcf.binary(source, truth="y", score="p").report(old, ci=95)
-    with pytest.raises(pcf.UsageError, match="binary and multiclass"):
-        pcf.multilabel({"y": [[1]]}, truth="y", pred="y").report(old)
+    with pytest.raises(pcf.UsageError, match="is an input"):
+        pcf.binary(scored(20), truth="y", score="p").report(source, baseline=source)
     assert (source.read_bytes(), old.read_text()) == (before, "old")
 
 
@@ -280,15 +271,16 @@ def test_the_command_takes_a_rule_file_and_a_baseline(tmp_path, monkeypatch):
     scored(200).with_columns(p=pl.col("p") ** 4).write_parquet("before.parquet")
     (tmp_path / "gate.toml").write_text('version = 1\nrules = ["score_psi <= 0.1"]')
     given = ["report", "now.parquet", "--truth", "y", "--score", "p", "--output", "out.html"]
-    assert command([*given, "--baseline", "before.parquet"]) == 2
+    assert command([*given, "--min-n", "5"]) == 2
     assert command([*given, "--baseline", "before.parquet", "--rules", "gate.toml"]) == 0
-    assert "score_psi <= 0.1 fail" in Page(tmp_path / "out.html").text("summary")
+    assert "score_psi <= 0.1 fail" in Page(tmp_path / "out.html").text("gate")
 
 
 def test_the_command_writes_the_same_page(adult_page, adult, tmp_path):
     given = ["--truth", "income", "--score", "score", "--by", "race", "--output"]
     path = tmp_path / "out.html"
     assert command(["report", str(adult), *given, str(path), "--rule", "recall >= 0.6"]) == 0
-    assert [*map(Page(path).text, adult_page.sections)] == [
-        *map(adult_page.text, adult_page.sections)
-    ]
+    for section in adult_page.sections:
+        assert Page(path).text(section) == adult_page.text(section).replace(
+            "favourable=", "--favourable"
+        )

@@ -4,7 +4,7 @@ import pytest
 from sklearn.metrics import roc_curve
 
 import polconf as pcf
-from polconf.analyses.curves import binned as sketch
+from polconf.analyses.curves import binned
 from polconf.report import slider
 from polconf.tasks.segments import Segments
 from tests.report.conftest import scored
@@ -24,8 +24,8 @@ SHAPES = {
 def ranges(data, engine, **options):
     evaluation = pcf.binary(data, truth="y", score="p", engine=engine, **options)
     task, whole = evaluation.task, Segments(evaluation.task.source, None)
-    return sketch.pooled(
-        sketch.fine_ranges(evaluation.engine, task.scored(task.rows(whole), whole))
+    return binned.pooled(
+        binned.fine_ranges(evaluation.engine, task.scored(task.rows(whole), whole))
     )
 
 
@@ -33,7 +33,7 @@ def ranges(data, engine, **options):
 def test_points_lie_on_the_exact_curve_and_close_together(shape, engine):
     data = scored(5_000).with_columns(p=SHAPES[shape])
     found = ranges(data, engine)
-    points = sketch.points(found)
+    points = binned.points(found)
     fpr, tpr, _ = roc_curve(data["y"], data["p"], drop_intermediate=False)
     exact = {(round(x, 9), round(y, 9)) for x, y in zip(fpr, tpr, strict=True)}
     assert {(round(x, 9), round(y, 9)) for x, y in points["fpr", "tpr"].rows()} <= exact
@@ -48,7 +48,7 @@ def test_points_lie_on_the_exact_curve_and_close_together(shape, engine):
 
 def test_ties_weights_and_infinite_scores(engine):
     data = {"y": [0, 1, 0, 1, 1], "p": [-np.inf, 0.5, 0.5, 0.7, np.inf], "w": [1, 2, 3, 4, 5]}
-    points = sketch.points(ranges(data, engine, weight="w"))
+    points = binned.points(ranges(data, engine, weight="w"))
     assert points["tp", "fp"].rows() == [(0, 0), (5, 0), (9, 0), (11, 3), (11, 4)]
 
 

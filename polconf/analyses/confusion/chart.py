@@ -11,7 +11,6 @@ from polconf.charts.dots import MOST_DOTS, bars, row_names
 from polconf.charts.figure import (
     BLUE,
     GRID,
-    INK,
     Figure,
     Row,
     Spec,
@@ -27,6 +26,8 @@ MOST_DRAWN_CLASSES = 100
 _MOST_PANELS = 12
 # Past this many classes a cell has no room for its number.
 _MOST_NUMBERED = 20
+# On the darker of these shades white has a contrast of 4.5, and on the others this ink has.
+_CELL_INK, _WHITE_FROM = "#010204", 0.63
 _SHADES = ["#f4f8fc", "#9cc7e6", BLUE, "#003a5d"]
 
 
@@ -120,7 +121,7 @@ def _square(names: list[str], shares: bool, *, small: bool) -> Spec:
     count = max(len(names), 1)
     cell = max((170 if small else 250) // count, 34 if count <= _MOST_NUMBERED else 800 // count)
     cell = cell if count <= _MOST_NUMBERED else min(cell, 20)
-    font = min(11, cell)
+    font = min(12, cell)
     upright = max(map(len, names), default=0) * font * 0.6 < cell
     axis = {"labelFontSize": font, "labelOverlap": False, "labelLimit": 120}
     place = {
@@ -140,14 +141,14 @@ def _square(names: list[str], shares: bool, *, small: bool) -> Spec:
     edge: Spec = {"stroke": "white", "strokeWidth": 2 if count <= 4 else 1} if numbered else {}
     layers = [mark("rect", place | {"color": colour, "tooltip": hints}, **edge)]
     if numbered:
-        dark = {"test": f"pow(datum.shade, {power}) > 0.55", "value": "white"}
-        faint = {"test": "datum.shade == 0", "value": "#a9b2bf"}
-        ink = place | {"color": {"condition": [dark, faint], "value": INK}}
+        dark = {"test": f"pow(datum.shade, {power}) > {_WHITE_FROM}", "value": "white"}
+        faint = {"test": "datum.shade == 0", "value": "#66707f"}
+        ink = place | {"color": {"condition": [dark, faint], "value": _CELL_INK}}
         both = count <= 4 and not shares
-        size = 11 if count > 4 else 13 if cell < 100 else 17
+        size = 12 if count > 4 else 13 if cell < 100 else 17
         layers.append(mark("text", ink | {"text": {"field": "text"}}, fontSize=size, dy=-7 * both))
         if both:
-            layers.append(mark("text", ink | {"text": {"field": "share"}}, fontSize=11, dy=11))
+            layers.append(mark("text", ink | {"text": {"field": "share"}}, fontSize=12, dy=11))
     frame = {} if numbered else {"view": {"stroke": GRID}}
     return {"layer": layers, "width": cell * count, "height": cell * count, **frame}
 

@@ -1,50 +1,79 @@
 """The command that writes the report."""
 
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
+from polconf.analyses.gates.rule_files import read_gate
+from polconf.analyses.gates.verdict import Verdict
 from polconf.cli import terminal
 from polconf.cli.app import command
-from polconf.cli.commands.quality import BASELINE, require_free
-from polconf.cli.inputs import Inputs, Metrics
-from polconf.errors import UsageError
+from polconf.cli.commands.quality import BASELINE, GateOptions, require_free
+from polconf.cli.inputs import Inputs, Metrics, split, typed_reference
+from polconf.errors import UsageError, option
+from polconf.tasks.segments import as_keys
+from polconf.tasks.windows import Window
 
 
 @command("report")
 def report(
     inputs: Inputs,
-    output: Annotated[Path, Option(help="The HTML file to write, whole or not at all.")],
+    output: Annotated[Path, Option(help="The .html page or .xlsx workbook to write.")],
+    settings: GateOptions,
     rule: Annotated[list[str] | None, Option(help="A rule such as 'recall >= 0.8'.")] = None,
     rules: Annotated[Path | None, Option(help="A TOML file of rules.")] = None,
-    min_n: Annotated[int | None, Option(help="For rules: the fewest rows behind a value.")] = None,
     baseline: Annotated[list[str] | None, BASELINE] = None,
+    challengers: Annotated[
+        list[str] | None, Option(metavar="COLUMN", help="Other models' scores or predictions.")
+    ] = None,
+    other_threshold: Annotated[float | None, Option(help="The challengers' threshold.")] = None,
+    other_higher_is: Annotated[str | None, Option(help="--higher-is for the challengers.")] = None,
+    other_score_is: Annotated[str | None, Option(help="--score-is for the challengers.")] = None,
     names: Metrics = None,
     title: Annotated[str, Option(help="The page's heading.")] = "Classifier report",
-    ci: Annotated[float, Option(help="The level of the intervals.")] = 0.95,
-    hide_below: Annotated[int, Option(help="Name no segment with fewer rows.")] = 2,
+    hide_below: Annotated[int, Option(help="Name no segment with fewer rows.")] = 10,
 ) -> None:
-    """One HTML page for a reviewer, which works offline."""
-    evaluation = inputs.single_label()
+    """One page that tells a reviewer what was found, and works offline."""
+    evaluation = inputs.evaluation()
     before = None if baseline is None else inputs.baseline(baseline)
     require_free([output], rules, evaluation, before)
     by, gate = inputs.segments(evaluation), [*([rules] if rules else []), *(rule or ())]
-    if not gate and (before is not None or min_n is not None):
-        raise UsageError("--baseline and --min-n are for rules. Give --rule or --rules.")
+    has_gate = bool(gate or settings.warn)
+    if not has_gate:
+        _refuse("rules. Give --rule or --rules", vars(settings) | {"ci": None})
+    reading = {"other_higher_is": other_higher_is, "other_score_is": other_score_is}
+    if not challengers:
+        _refuse("--challengers", reading | {"other_threshold": other_threshold})
+    role = "pred" if inputs.score is None else "score"
+    columns = split(challengers, evaluation.task.source.columns)
+    models = {name: {role: name, "threshold": other_threshold, **reading} for name in columns}
     with terminal.progress():
-        verdict = None
-        if gate:
-            verdict = evaluation.check(
-                gate, by=by or None, min_n=min_n, baseline=before, id=inputs.ids
-            )
         evaluation.report(
             output,
             by=by,
-            rules=verdict,
+            rules=_checked(inputs, gate, settings, before) if has_gate else None,
             metrics=names,
+            baseline=before,
+            challengers=models,
             title=title,
             id=inputs.ids,
-            ci=ci,
+            ci=settings.ci,
             hide_below=hide_below,
         )
+
+
+def _checked(inputs: Inputs, gate: list[Path | str], settings: Any, before: Any) -> Verdict:
+    evaluation = inputs.evaluation()
+    given = vars(settings) | {"by": inputs.segments(evaluation) or None, "id": inputs.ids}
+    if settings.reference:
+        compared = [k for k in as_keys(read_gate(gate, given).by) if not isinstance(k, Window)]
+        given["reference"] = typed_reference(evaluation, compared, settings.reference)
+    return evaluation.check(gate, baseline=before, **given)
+
+
+def _refuse(purpose: str, given: Mapping[str, object]) -> None:
+    for name, value in given.items():
+        if value is not None:
+            raise UsageError(f"{option(name)} is for {purpose}.")
