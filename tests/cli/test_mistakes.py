@@ -30,7 +30,7 @@ from polconf.cli import output, running
         ("metrics --pred age --multiclass --higher-is negative", "--higher-is"),
         ("metrics --scores score", "LABEL=COLUMN"),
         ("metrics --score score --format parquet", "--output"),
-        ("metrics --score score --output result.xlsx", "no 'xlsx' files"),
+        ("metrics --score score --output result.docx", "no 'docx' files"),
         ("metrics --score score --memory-limit lots", "'1GB'"),
         ("curve --pred income", "Give --score."),
         ("curve --score score --kind rco", "'roc'"),
