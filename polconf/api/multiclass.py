@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from polconf.api.keywords import checks_keywords
 from polconf.api.options import open_task
@@ -114,3 +114,50 @@ class Multiclass(SingleLabel[MulticlassTask]):
         from polconf.analyses.confusion.matrix import MulticlassMatrix
 
         return MulticlassMatrix(self.predictions, self.predictions.segments(by), normalize)
+
+    @checks_keywords
+    def curve(
+        self,
+        kind: Literal["roc", "pr", "det", "ks"] = "roc",
+        *,
+        by: By = None,
+        max_points: int | None = None,
+    ) -> Query:
+        """The curve of each class against the rest: a row for each `label` and distinct score.
+
+        Args:
+            kind: ROC, precision and recall, detection error trade-off, or Kolmogorov-Smirnov.
+            by: The segments: columns, `pcf.bins` or `pcf.window`.
+            max_points: Thins each curve, and keeps its ends and its KS point.
+
+        >>> table = {"y": [0, 1], "p": [[0.9, 0.1], [0.4, 0.6]]}
+        >>> pcf.multiclass(table, truth="y", scores="p").curve().collect().columns[:3]
+        ['label', 'threshold', 'tp']
+        """
+        from polconf.analyses.curves import Curve
+        from polconf.analyses.versus_rest import each_class
+
+        data = each_class(self.predictions, "A curve")
+        return Curve(data, kind, data.segments(by), max_points)
+
+    @checks_keywords
+    def calibration(
+        self, bins: int = 10, strategy: Literal["uniform", "quantile"] = "uniform", *, by: By = None
+    ) -> Query:
+        """The top class's mean probability beside how often that class is true, for each bin.
+
+        Args:
+            bins: How many bins.
+            strategy: Bins of equal width, or of equal size.
+            by: The segments: columns, `pcf.bins` or `pcf.window`.
+
+        >>> table = {"y": [0, 1], "p": [[0.75, 0.25], [0.75, 0.25]]}
+        >>> bins = pcf.multiclass(table, truth="y", scores="p").calibration().collect()
+        >>> bins.select("mean_score", "event_rate").rows()
+        [(0.75, 0.5)]
+        """
+        from polconf.analyses.calibration import calibration
+        from polconf.analyses.versus_rest import top_class
+
+        data = top_class(self.predictions, "calibration")
+        return calibration(data, data.segments(by), bins, strategy)

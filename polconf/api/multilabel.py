@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, Literal
 
 import polars as pl
 
@@ -16,6 +16,7 @@ from polconf.queries.query import Query
 from polconf.sources.base import NullValues
 from polconf.tasks.class_scores import ClassScoresAre, Scores
 from polconf.tasks.multilabel import MultilabelTask, Thresholds
+from polconf.tasks.segments import By
 from polconf.tasks.task import MissingPred
 
 
@@ -106,3 +107,64 @@ def _by_label(best: pl.DataFrame) -> dict[Any, float]:
 
 class Multilabel(Evaluation[MultilabelTask]):
     """Made by `pcf.multilabel`."""
+
+    @checks_keywords
+    def curve(
+        self,
+        kind: Literal["roc", "pr", "det", "ks"] = "roc",
+        *,
+        by: By = None,
+        max_points: int | None = None,
+    ) -> Query:
+        """The curve of each label against the rest: a row for each `label` and distinct score.
+
+        Args:
+            kind: ROC, precision and recall, detection error trade-off, or Kolmogorov-Smirnov.
+            by: The segments: columns, `pcf.bins` or `pcf.window`.
+            max_points: Thins each curve, and keeps its ends and its KS point.
+
+        >>> table = {"y": [[True, False], [True, True]], "p": [[0.9, 0.1], [0.4, 0.6]]}
+        >>> pcf.multilabel(table, truth="y", scores="p").curve().collect().columns[:3]
+        ['label', 'threshold', 'tp']
+        """
+        from polconf.analyses.curves import Curve
+        from polconf.analyses.versus_rest import each_class
+
+        data = each_class(self.predictions, "A curve")
+        return Curve(data, kind, data.segments(by), max_points)
+
+    @checks_keywords
+    def best_threshold(
+        self,
+        maximize: str | None = None,
+        *,
+        minimize: str | None = None,
+        fp_cost: float | None = None,
+        fn_cost: float | None = None,
+        subject_to: str | Iterable[str] = (),
+        by: By = None,
+    ) -> Query:
+        """For each label, the threshold that best meets one goal, chosen as in a binary task.
+
+        Without segments, `pcf.multilabel` takes the result as its `threshold`.
+
+        Args:
+            maximize: The rate to make highest.
+            minimize: Or the rate to make lowest.
+            fp_cost: Or the cost of a false positive, to make the whole cost lowest.
+            fn_cost: The cost of a false negative, beside `fp_cost`.
+            subject_to: Rules that the threshold must meet, such as "fpr <= 0.05".
+            by: The segments: columns, `pcf.bins` or `pcf.window`.
+
+        >>> table = {"y": [["a"], ["b"]], "p": [[0.4, 0.1], [0.3, 0.2]]}
+        >>> tags = pcf.multilabel(table, truth="y", scores="p", labels=["a", "b"])
+        >>> tags.best_threshold("f1").collect().select("label", "threshold").rows()
+        [('a', 0.4), ('b', 0.2)]
+        """
+        from polconf.analyses.thresholds import Goal, best_threshold
+        from polconf.analyses.versus_rest import each_class
+
+        data = each_class(self.predictions, "best_threshold")
+        rules = [subject_to] if isinstance(subject_to, str) else list(subject_to or ())
+        goal = Goal(maximize, minimize, fp_cost, fn_cost, rules)
+        return best_threshold(data, goal, data.segments(by))

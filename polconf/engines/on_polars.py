@@ -22,7 +22,7 @@ from polconf.engines.cardinality import look_ahead, watched
 from polconf.engines.dense_counts import count_cells
 from polconf.engines.memory import fits
 from polconf.engines.on_duckdb import DuckDBEngine
-from polconf.ir.steps import Scan, Scored, Step
+from polconf.ir.steps import Rank, Scan, Scored, Step
 from polconf.sources.base import POLARS_ERRORS
 from polconf.sources.memory import LazySource
 
@@ -71,16 +71,21 @@ class PolarsEngine(Engine):
         cells = count_cells(step, lambda rows: self._plan(rows, read))
         return step if cells is None else scan_frame(cells)
 
-    def _sort(self, rows: pl.LazyFrame, step: Scored) -> pl.LazyFrame:
+    def _sort(self, frame: Callable[[Step], pl.LazyFrame], step: Scored) -> pl.LazyFrame:
         # NumPy is slow to import, and counts do without it.
-        from polconf.backends.polars import scored
+        from polconf.backends.polars import scored, vector_ranking
+
+        if isinstance(step, Rank):
+            ranked = vector_ranking.rank(frame, step, lambda size: fits(size, self.memory_limit))
+            if ranked is not None:
+                return ranked
 
         def check(scores: int) -> None:
             if not fits(scores * _BYTES_PER_SCORE, self.memory_limit):
                 raise _TooLarge
 
         room = _SORTED_IN_MEMORY if self.memory_limit is None else self.memory_limit / 3
-        return scored.run(rows, step, room, check)
+        return scored.run(frame(step.input), step, room, check)
 
 
 def _watched_unless_seen(scan: Scan) -> pl.LazyFrame:

@@ -23,14 +23,14 @@ from polconf.ir.steps import (
     derive,
     keep,
 )
-from polconf.ir.terms import TRUE, Term, col, largest, position, unsigned_zero
+from polconf.ir.terms import TRUE, Term, col, count, largest, position, unsigned_zero
 from polconf.ir.vectors import ColumnsVector, Vector, listed
 from polconf.metrics.averages import mean_over_classes
 from polconf.metrics.record import SCORED
 from polconf.metrics.registry import Request
 from polconf.tasks.class_table import ClassTask
 from polconf.tasks.columns import plain
-from polconf.tasks.reduce import reduce_rows
+from polconf.tasks.reduce import carry_flags, reduce_rows
 from polconf.tasks.segments import Segments
 from polconf.tasks.summary import Needs, prefix_of
 from polconf.tasks.task import Check
@@ -187,7 +187,7 @@ class ScoredClasses(ClassTask):
     @abstractmethod
     def truth_of_class(self) -> tuple[dict[str, Term], list[str], Term]:
         """Columns for a clean row, those of them that are vectors, and, once a row has become one
-        for each `class_order`, whether that class is true. It is not null if the row has a truth.
+        for each `class_order`, whether that class is true. That is only for rows that have a truth.
         """
 
     @abstractmethod
@@ -195,6 +195,16 @@ class ScoredClasses(ClassTask):
         """What must hold for the scores to suit one metric."""
 
     # Steps.
+
+    def checked(self, checks: Sequence[Check]) -> tuple[Step, list[Fault]]:
+        """One row, with the column of each fault that the scores and the labels may have."""
+        rows = self.rows(whole := Segments(self.source, None))
+        if self.checks_labels_in_table:
+            step, faults = self.class_table(rows, whole, Needs(self.select("roc_auc")), checks)
+        else:
+            step, faults = reduce_rows(self, rows, whole, {"n": self.n()}, checks), self.faults()
+        flags = carry_flags(step) | {"checked_rows": count()}
+        return Aggregate(step, (), flags, "checks"), [*faults, *map(self.fault, checks)]
 
     def class_rows(
         self, rows: Step, carried: Mapping[str, Term], segments: Segments | None = None

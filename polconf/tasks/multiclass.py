@@ -199,7 +199,7 @@ class MulticlassTask(ScoredClasses):
 
     def truth_of_class(self) -> tuple[dict[str, Term], list[str], Term]:
         # An unknown label is a fault, which is raised once the query has run.
-        place = when(TRUTH.not_null(), coalesce(self.place_of(TRUTH), -1))
+        place = coalesce(self.place_of(TRUTH), -1)
         return {"true_place": place}, [], col("true_place").eq(CLASS_ORDER)
 
     def _records(

@@ -200,9 +200,7 @@ class MultilabelTask(ScoredClasses):
 
     def truth_of_class(self) -> tuple[dict[str, Term], list[str], Term]:
         if "truth" in self.matrices:
-            is_true = when(col("has_truth"), col("indicator") > 0.0)
-            columns = {"indicator": col("truth_indicators"), "has_truth": col("has_truth")}
-            return columns, ["indicator"], is_true
+            return {"indicator": col("truth_indicators")}, ["indicator"], col("indicator") > 0.0
         label = label_at(CLASS_ORDER, self.labels or ())
         return {"truth": TRUTH}, [], when(TRUTH.not_null(), call("list_contains", TRUTH, label))
 

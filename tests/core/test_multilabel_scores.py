@@ -146,3 +146,28 @@ def test_audits(engine):
     assert found == dict.fromkeys(once, 1) | {"inverted": 399}
     sound = pcf.multilabel(pl.DataFrame({"Y": y, "S": s}), **SCORED, engine=engine)
     assert sound.audit().collect().is_empty()
+
+
+@needs_typed_lists
+def test_hand_worked_best_thresholds(run):
+    found = run.multilabel(ROWS, **SCORED, labels=["x", "w"]).best_threshold("f1")
+    assert_rows(found.select("label", "threshold", "f1"), [("x", 0.4, 0.8), ("w", 0.3, 0.8)])
+
+
+def test_best_thresholds_can_be_passed_back(engine):
+    y, s, _ = sample()
+    data, options = pl.DataFrame({"Y": y, "S": s.astype("f4")}), SCORED | {"labels": TAGS}
+    best = pcf.multilabel(data, **options, engine=engine).best_threshold("f1")
+    curves = (sk.precision_recall_curve(y[:, k], s[:, k]) for k in range(4))
+    expected = [np.max(2 * p * r / np.maximum(p + r, 1e-300)) for p, r, _ in curves]
+    for threshold in (best, best.collect()):
+        tuned = pcf.multilabel(data, **options, threshold=threshold, engine=engine)
+        assert tuned.per_class("f1").collect()["f1"].to_list() == near(expected)
+
+
+def test_best_thresholds_are_not_found_for_indicators_taken_as_labels(engine):
+    ev = pcf.multilabel(
+        {"Y": [[1, 0, 0], [0, 1, 1]], "S": [[0.5] * 3] * 2}, **SCORED, engine=engine
+    )
+    with pytest.raises(pcf.DataError, match="indicator vectors"):
+        ev.best_threshold("f1").collect()

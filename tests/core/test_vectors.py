@@ -5,6 +5,7 @@ import polars as pl
 import pytest
 from scipy.special import softmax
 from sklearn import metrics as sk
+from sklearn.calibration import calibration_curve
 
 import polconf as pcf
 from polconf.dtypes import ML_VECTOR
@@ -243,3 +244,45 @@ def test_binary_scores_of_other_lengths_are_a_fault(engine, scores):
     ev = pcf.binary({"y": [0, 1], "s": scores}, truth="y", score="s", engine=engine)
     with pytest.raises(pcf.DataError, match="takes 1 or 2"):
         ev.metrics().collect()
+
+
+@needs_typed_lists
+def test_hand_worked_curves_and_calibration(run):
+    ev = run.multiclass(ROWS, **LISTED, labels=PETS)
+    points = ev.curve().filter(label="cat").select("threshold", "tp", "fp")
+    assert points.rows() == [(None, 0, 0), (0.5, 2, 0), (0.25, 2, 1), (0.125, 2, 2)]
+    bins = ev.calibration(4).select("n", "mean_score", "event_rate")
+    assert_rows(bins, [(3, 0.5, 2 / 3), (1, 0.75, 1.0)])
+
+
+@pytest.mark.parametrize("mapped", [False, True])
+def test_curves_and_calibration_agree_with_scikit_learn(engine, mapped):
+    y, logits, w = sample(200, 3)
+    p, g, columns = softmax(logits, axis=1), np.arange(200) % 2, {k: f"z{k}" for k in range(3)}
+    data = pl.DataFrame(
+        {"y": y, "s": logits, "w": w, "g": g} | {f"z{k}": logits[:, k] for k in columns}
+    )
+    options = {"truth": "y", "scores": columns if mapped else "s", "score_is": "logit"}
+    curves = pcf.multiclass(data, **options, weight="w", engine=engine).curve(by="g").collect()
+    assert curves["g", "label"].n_unique() == 6
+    for (group, label), curve in curves.group_by("g", "label"):
+        at = g == group
+        fpr, tpr, _ = sk.roc_curve(
+            y[at] == label, p[at, label], sample_weight=w[at], drop_intermediate=False
+        )
+        assert curve["fpr", "tpr"].to_numpy() == pytest.approx(np.column_stack([fpr, tpr]))
+    for strategy in ("uniform", "quantile"):
+        bins = pcf.multiclass(data, **options, engine=engine).calibration(5, strategy).collect()
+        expected = calibration_curve(p.argmax(1) == y, p.max(1), n_bins=5, strategy=strategy)
+        assert pytest.approx(np.array(expected)) == bins["event_rate", "mean_score"].to_numpy().T
+
+
+@pytest.mark.parametrize("method", ["curve", "calibration"])
+@pytest.mark.parametrize(
+    ("y", "row", "match"),
+    [(0, [1.0], "length 1"), (0, [2.0, -1.0], "logit"), (5, [0.5, 0.5], "labels 5")],
+)
+def test_curves_and_calibration_keep_the_checks(engine, method, y, row, match):
+    ev = pcf.multiclass({"y": [1, y], "s": [[0.5, 0.5], row]}, **LISTED, engine=engine)
+    with pytest.raises(pcf.DataError, match=match):
+        getattr(ev, method)().collect()

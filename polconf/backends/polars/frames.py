@@ -17,11 +17,14 @@ from polconf.ir.terms import Term, any_of, col, total
 def to_frame(
     root: Step,
     read: Callable[[steps.Scan], pl.LazyFrame],
-    sort: Callable[[pl.LazyFrame, steps.Scored], pl.LazyFrame],
+    sort: Callable[[Callable[[Step], pl.LazyFrame], steps.Scored], pl.LazyFrame],
     *,
     wide: bool,
 ) -> pl.LazyFrame:
-    """`sort` runs a step over sorted scores, at once. For `wide`, see `lower`."""
+    """`sort` runs a step over sorted scores at once, given the frame of any step before it.
+
+    For `wide`, see `lower`.
+    """
     uses = Counter(source for step in root.walk() for source in step.inputs)
 
     def exprs(columns: Mapping[str, Term]) -> list[pl.Expr]:
@@ -74,7 +77,7 @@ def to_frame(
                 parts = [frame(part).select(step.names) for part in step.parts]
                 return pl.concat(parts, how="vertical_relaxed")
             case steps.Scored():
-                return sort(frame(step.input), step)
+                return sort(frame, step)
         raise TypeError(step)
 
     return frame(root)
