@@ -11,6 +11,7 @@ import polars as pl
 from polconf.backends.polars.expressions import Columns, as_number, let, lower, struct
 from polconf.backends.polars.ranking import over_positives, sorted_classes
 from polconf.errors import Limit, UsageError
+from polconf.ir.steps import Table
 from polconf.ir.terms import (
     TRUE,
     Term,
@@ -42,10 +43,10 @@ TaskT = TypeVar("TaskT", bound=Task)
 EXPRESSION_CLASSES = Limit(1_000, "labels in an expression", "Use pcf.multiclass().")
 
 
-class _NoSchema:
+class _NoSchema(Table):
     """An expression is built before it meets a frame, so each role is its own column's name."""
 
-    columns, files, is_text = None, (), False
+    columns, files = None, ()
 
     def resolve(self, name: str, role: str | None = None) -> str:
         return name

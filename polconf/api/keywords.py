@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import wraps
+from functools import partial, wraps
 from typing import ParamSpec, TypeVar
 
 from polconf.errors import UsageError, unknown
+from polconf.queries.query import Query
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -23,6 +24,7 @@ _MEANT = {
 
 
 def checks_keywords(function: Callable[P, R]) -> Callable[P, R]:
+    """It also tells a query the call that made it."""
     code = function.__code__
     known = [
         n for n in code.co_varnames[: code.co_argcount + code.co_kwonlyargcount] if n != "self"
@@ -35,6 +37,9 @@ def checks_keywords(function: Callable[P, R]) -> Callable[P, R]:
                 raise UsageError(f"There is no option {name!r}. {_MEANT[name]}")
             if name not in known:
                 raise unknown("option", name, known)
-        return function(*arguments, **keywords)
+        result = function(*arguments, **keywords)
+        if isinstance(result, Query):
+            result.call = partial(checked, *arguments, **keywords)
+        return result
 
     return checked

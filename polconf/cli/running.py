@@ -16,7 +16,7 @@ from typing import NoReturn
 import polars as pl
 import typer
 
-from polconf.cli import commands
+from polconf.cli import commands, is_memory_capped
 from polconf.cli.app import COMMANDS, OPTION_NAMES, PipeClosed, app
 from polconf.errors import COMMAND_LINE, PolconfError, first_line
 from polconf.outputs import printable
@@ -66,6 +66,9 @@ def _explain(error: BaseException) -> str:
         return "There is not enough memory. Use fewer segments, or give --memory-limit."
     if isinstance(error, OSError) and error.strerror:
         return f"{error.strerror}{f': {error.filename!r}' if error.filename else ''}."
+    if is_memory_capped():
+        # A library that cannot be loaded, or cannot start a thread, fails in any way.
+        return f"There is probably not enough memory under this process's cap: {first_line(error)}"
     return f"{type(error).__name__}: {first_line(error)} (set {DEBUG}=1 for the details)"
 
 
@@ -94,7 +97,8 @@ def run_process() -> NoReturn:
         if stop.name in _STOPS and signal.getsignal(stop) == signal.SIG_DFL:
             signal.signal(stop, signal.default_int_handler)
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(encoding="utf-8")
+        # With a buffer, since an unbuffered stream takes a short write for a whole one.
+        sys.stdout = os.fdopen(1, "w", encoding="utf-8", closefd=False)
     if sys.stderr and not os.environ.get(DEBUG):
         # An engine writes its panic straight to the descriptor, before it raises.
         sys.stderr = os.fdopen(os.dup(2), "w", 1, sys.stderr.encoding, "backslashreplace")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -114,6 +115,8 @@ def failure(root: Step, engine: str, error: BaseException) -> SourceError:
     reason = first_line(error)
     for source, names in sources.items():
         reason = source.redact(reason)
+        if re.search("(?i)conver|cast", reason):
+            source.require_64_bits(names)
         if (file := source.culprit(names)) is not None:
             return SourceError(f"{file!r} cannot be read ({reason}). Check that it is whole.")
     described = " and ".join(source.description for source in sources)

@@ -5,7 +5,7 @@ Distinct values are estimated from a sample of their hashes, for as long as new 
 
 from __future__ import annotations
 
-from pathlib import Path
+import os
 
 import polars as pl
 
@@ -56,7 +56,7 @@ def _most_values(scan: Scan) -> int:
     """The rows or, of files too many to count, the bytes: an id takes at least one."""
     source = source_of(scan)
     height = source.height([scan.columns[scan.limits[0].names[0]]])
-    return sum(Path(file).stat().st_size for file in source.files) if height is None else height
+    return sum(map(os.path.getsize, source.files)) if height is None else height
 
 
 def watched(scan: Scan) -> pl.LazyFrame:

@@ -27,7 +27,6 @@ from polconf.errors import first_line, no_room, pass_on_interrupt
 from polconf.ir.steps import Step, Sweep
 from polconf.ir.terms import col
 from polconf.sources.base import POLARS_ERRORS, Source
-from polconf.sources.remote import RemoteParquet
 
 if TYPE_CHECKING:
     import duckdb
@@ -85,12 +84,12 @@ class _Session:
         self._attached: dict[str, Source] = {}
 
     def _sql(self, step: Step, order: Sequence[str] = ()) -> str:
-        tables = registered_names(step)
-        for source, name in tables.items():
+        tables = registered_names(step).items()
+        pulled = {s: name for s, name in tables if not s.duckdb_reads(self._reads[s])}
+        for source, name in pulled.items():
             if self._attached.get(name) is not source:
-                source.attach(self._connection, self._reads[source], name)
+                self._connection.register(name, source.for_duckdb(self._reads[source]))
                 self._attached[name] = source
-        pulled = {s: name for s, name in tables.items() if isinstance(s, RemoteParquet)}
         return statement(step, DUCKDB, None, [*map(col, order)], stand_ins=pulled)
 
     def look(self, query: str, step: Step) -> list[Any]:

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal, Protocol
+from typing import TYPE_CHECKING, Any, Literal, Protocol
 
 from polconf.ir.terms import Term, col, lit
 
@@ -28,15 +28,26 @@ class Table(Protocol):
     def files(self) -> Sequence[str]:
         """Those that hold the rows, which no output may replace."""
 
-    @property
-    def is_text(self) -> bool:
-        """Whether its types are inferred, so that a column of integers was text a moment ago."""
-
     def resolve(self, name: str, role: str | None = None) -> str:
         """The source's spelling of a column, or an error that offers the nearest."""
 
     def dtype(self, name: str) -> pl.DataType | None:
         """The type of a resolved column, or None where there is no schema."""
+
+    def missing_values(self, name: str) -> Sequence[Any]:
+        """The values of a resolved column that a plan must read as null."""
+        return ()
+
+    def expect_two_labels(self, name: str) -> None:
+        """Lets a text file type a column of labels as soon as it has seen two."""
+        return
+
+    def comparable(self, name: str, columns: Sequence[tuple[Table, str]]) -> str:
+        """The name under which one of these columns can be compared with the others.
+
+        A text file reads numbers as text where another of the columns holds a word.
+        """
+        return name
 
 
 class Step:

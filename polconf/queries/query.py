@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn, SupportsIndex
 
 import polars as pl
 
@@ -45,6 +45,9 @@ class Query(ABC):
     >>> query.collect().to_dicts()
     [{'n': 2, 'n_missing': 0, 'recall': 0.5}]
     """
+
+    call: Callable[[], Any] | None = None
+    """Makes the query again. It is what is pickled, since a plan holds local functions."""
 
     def __init__(self, display: Display, keys: Sequence[str]) -> None:
         self.display = display
@@ -86,6 +89,9 @@ class Query(ABC):
 
     def _to_draw(self) -> pl.DataFrame:
         return self.collect()
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
+        return super().__reduce_ex__(protocol) if self.call is None else (self.call, ())
 
     def __bool__(self) -> NoReturn:
         raise UsageError("A query is neither true nor false. Call collect() and test its values.")

@@ -5,7 +5,9 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Mapping
+from copy import copy
 from typing import Any
+from urllib.parse import unquote
 
 import polars as pl
 
@@ -15,7 +17,8 @@ from polconf.sources.base import ReadOptions, Source
 from polconf.sources.databases.connections import is_duckdb_file
 from polconf.sources.databases.tables import Relation, SparkFrame, of_duckdb_file, of_ibis
 from polconf.sources.paths import open_paths
-from polconf.sources.remote import RemoteParquet, is_url
+from polconf.sources.remote import is_url, open_urls
+from polconf.sources.table_formats import open_table
 
 
 def _is(value: object, module: str, name: str) -> bool:
@@ -24,15 +27,25 @@ def _is(value: object, module: str, name: str) -> bool:
 
 
 def open_source(source: Any, reading: ReadOptions | None = None) -> Source:
-    reading = reading or ReadOptions()
+    opened = _open(source, reading or ReadOptions())
+    if reading is not None and reading.null_values is not None:
+        opened = copy(opened)
+        opened.null_values = reading.null_values
+    return opened
+
+
+def _open(source: Any, reading: ReadOptions) -> Source:
     paths = source if isinstance(source, list | tuple) else [source]
     if paths and all(isinstance(path, str | os.PathLike) for path in paths):
         names = [os.fspath(path) for path in paths]
+        names = [unquote(name[7:]) if name.startswith("file:///") else name for name in names]
         if len(names) == 1 and is_duckdb_file(names[0]):
             return of_duckdb_file(names[0])
-        if any(map(is_url, names)):
-            return RemoteParquet(names, reading.storage_options or {})
-        return open_paths(names, reading)
+        return (open_urls if any(map(is_url, names)) else open_paths)(names, reading)
+    if _is(source, "deltalake", "DeltaTable"):
+        return open_table("Delta", source, "the Delta table", reading)
+    if _is(source, "pyiceberg.table", "Table"):
+        return open_table("Iceberg", source, "the Iceberg table", reading)
     if isinstance(source, Source):
         return source
     if isinstance(source, pl.DataFrame | pl.LazyFrame):

@@ -2,20 +2,30 @@
 
 from __future__ import annotations
 
+import re
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from datetime import date
+from numbers import Real
+from typing import Any
 
 import polars as pl
 
 from polconf.backends.sql.dialects import Dialect
-from polconf.errors import UsageError, listing, option, require_choice, require_whole, unknown
-
-if TYPE_CHECKING:
-    import duckdb
-
+from polconf.dtypes import TEXT
+from polconf.errors import (
+    DataError,
+    UsageError,
+    listing,
+    option,
+    require_choice,
+    require_whole,
+    unknown,
+)
+from polconf.ir.steps import Table
+from polconf.sources.rare_types import WIDE_INTEGERS, type_for_duckdb
 
 # Up to here, preparing for a large job takes longer than the job.
 FEW_ROWS = 100_000
@@ -60,6 +70,15 @@ class ReadOptions:
         for name, (kind, wanted) in (texts | others).items():
             if not isinstance(value := getattr(self, name), kind | None) or value == "":
                 raise UsageError(f"{option(name)} takes {wanted}, not {type(value).__name__}.")
+        named = self.null_values
+        for values in named.values() if isinstance(named, Mapping) else [named]:
+            _as_words(values)
+
+    def redact(self, message: str) -> str:
+        for name, value in (self.storage_options or {}).items():
+            if _SECRET_OPTION.search(name) and isinstance(value, str) and value:
+                message = message.replace(value, "***")
+        return message
 
     def require_obeyed(self, *sources: Source) -> None:
         """Refuses an option that none of an evaluation's sources can obey."""
@@ -69,8 +88,45 @@ class ReadOptions:
                 raise UsageError(
                     f"{option(name)} is for {purpose}, not for {described}. Leave it out."
                 )
+        for name in self.null_values if isinstance(self.null_values, Mapping) else ():
+            if not any(source.has(name) for source in sources):
+                error = unknown("column", name, [n for s in sources for n in s.columns or ()])
+                raise UsageError(f"In {option('null_values')}: {error}")
 
 
+def _as_words(values: Any) -> list[str] | None:
+    if values is None:
+        return None
+    listed = values if isinstance(values, Iterable) and not isinstance(values, str) else [values]
+    for value in (listed := [*listed]):
+        if isinstance(value, bool) or not isinstance(value, str | Real):
+            raise UsageError(f"{option('null_values')} takes words and numbers, not {value!r}.")
+    return [value if isinstance(value, str) else str(value).removesuffix(".0") for value in listed]
+
+
+def _as_values(word: str, dtype: pl.DataType | None) -> list[Any]:
+    """What a word or a number would be in a column of this type."""
+    number = pl.Series([word]).cast(pl.Float64, strict=False).fill_nan(None).item()
+    whole = pl.Series([word.removesuffix(".0")]).cast(pl.Int64, strict=False).item()
+    if dtype is None:
+        return [word if number is None else number if whole is None else whole]
+    if dtype in TEXT:
+        words = [word] if whole is None or str(whole) != word else [word, f"{word}.0"]
+        return [w for w in words if not isinstance(dtype, pl.Enum) or w in dtype.categories]
+    if dtype.is_numeric() and number is not None:
+        stored = pl.Series([word if whole is None else str(whole)]).cast(dtype, strict=False)
+        return (
+            stored.cast(pl.Int64 if dtype.is_integer() else pl.Float64, strict=False)
+            .drop_nulls()
+            .to_list()
+        )
+    with suppress(ValueError):
+        if dtype == pl.Date:
+            return [date.fromisoformat(word)]
+    return []
+
+
+_SECRET_OPTION = re.compile("key|secret|token|password|sas|credential|account", re.IGNORECASE)
 _PURPOSES = {
     "storage_options": "URLs",
     "version": "Delta and Iceberg tables",
@@ -82,13 +138,14 @@ _PURPOSES = {
 }
 
 
-class Source(ABC):
+class Source(Table, ABC):
     description: str
     """Names the source in a message."""
     files: Sequence[str] = ()
     obeys: Collection[str] = ()
     """The `ReadOptions` that apply to it, besides `null_values`, which applies to all."""
     _height: int | None = None
+    null_values: NullValues | Mapping[str, NullValues] | None = None
     is_text = False
     resident = False
     """The rows are in memory already."""
@@ -133,16 +190,45 @@ class Source(ABC):
     def column_sql(self, dialect: Dialect, name: str, alias: str) -> str:
         return dialect.column(alias, dialect.identifier(name))
 
-    def attach(
-        self, connection: duckdb.DuckDBPyConnection, names: Sequence[str], registered_as: str
-    ) -> None:
-        """Lets a DuckDB connection of polconf's own read what `table_sql` names."""
-        frame = self.frame(names)
-        connection.register(registered_as, frame.collect().to_arrow() if self.resident else frame)
+    def duckdb_reads(self, names: Sequence[str]) -> bool:
+        """Whether DuckDB reads these columns for itself, as `table_sql` names them."""
+        return False
+
+    def batches(self, names: Sequence[str]) -> Iterator[pl.DataFrame]:
+        return iter(self.frame(names).collect_batches())
+
+    def for_duckdb(self, names: Sequence[str]) -> object:
+        """These columns as something that a connection can register."""
+        return _arrow(self.frame(names).collect()) if self.resident else _Stream(self, names)
+
+    def null_words(self, name: str) -> list[str] | None:
+        """The `null_values` that were given for a resolved column."""
+        if not isinstance(self.null_values, Mapping):
+            return _as_words(self.null_values)
+        named = [v for other, v in self.null_values.items() if self.is_same_column(name, other)]
+        return [word for values in named for word in _as_words(values) or ()] if named else None
+
+    def is_same_column(self, name: str, other: str) -> bool:
+        return self.has(other) and self.resolve(other) == name
+
+    def missing_values(self, name: str) -> list[Any]:
+        words = self.null_words(name) or ()
+        return [value for word in words for value in _as_values(word, self.dtype(name))]
 
     def culprit(self, names: Sequence[str]) -> str | None:
         """After an engine has failed: the file in which these columns cannot be read, if any."""
         return None
+
+    def require_64_bits(self, names: Sequence[str]) -> None:
+        """After an engine has failed to convert a value: names a column that is to blame."""
+        for name in names if self.database is None else ():
+            dtype = self.dtype(name)
+            if dtype in (pl.UInt64, *WIDE_INTEGERS) or dtype == pl.Decimal:
+                lost = by_name(name).cast(pl.Int64, strict=False).is_null()
+                for value in self.frame([name]).drop_nulls().filter(lost).head(1).collect()[name]:
+                    raise DataError(
+                        f"Column {name!r} holds {value}, which is past 64 bits. Cast it to text."
+                    )
 
     def tolerant(self) -> Source:
         """For an audit: the same rows, with NaN for text that should be a number."""
@@ -167,7 +253,9 @@ class Source(ABC):
 
     def has(self, name: str) -> bool:
         """Whether `resolve` would find the column."""
-        return self.columns is None or name in self.columns
+        with suppress(UsageError):
+            return self.resolve(name) is not None
+        return False
 
     def require_distinct_case(self, name: str) -> None:
         """SQL engines would read `Score` for `score` where a table has both."""
@@ -177,6 +265,30 @@ class Source(ABC):
                 f"The columns {listing(twins)} differ only by case, which SQL cannot tell apart. "
                 "Rename one, or use the Polars engine."
             )
+
+
+def _arrow(rows: pl.DataFrame) -> Any:
+    return pl.DataFrame([column.cast(type_for_duckdb(column.dtype)) for column in rows]).to_arrow()
+
+
+class _Stream:
+    """Starts anew at each scan. Given a LazyFrame, DuckDB would collect all of it first."""
+
+    def __init__(self, source: Source, names: Sequence[str]) -> None:
+        self._source, self._names = source, names
+        self._schema = _arrow(pl.DataFrame(schema=source.frame(names).collect_schema())).schema
+
+    def __arrow_c_schema__(self) -> object:
+        return self._schema.__arrow_c_schema__()
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        import pyarrow as pa
+
+        def batches() -> Iterator[object]:
+            for rows in self._source.batches(self._names):
+                yield from _arrow(rows).to_batches()
+
+        return pa.RecordBatchReader.from_batches(self._schema, batches()).__arrow_c_stream__()
 
 
 def by_name(name: str) -> pl.Expr:

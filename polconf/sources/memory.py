@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence, Set
-from functools import cached_property
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
+from functools import cached_property, partial
 from typing import Any
 
 import polars as pl
 
 from polconf.errors import UsageError, first_line
-from polconf.sources.base import Source, by_name
+from polconf.sources.base import POLARS_ERRORS, Source, by_name
+from polconf.sources.rare_types import from_arrow, readable
+
+_UNCONVERTED = (TypeError, ValueError, OverflowError, NotImplementedError)
 
 
 class LazySource(Source):
@@ -27,10 +30,10 @@ class LazySource(Source):
         return self._schema.names()
 
     def dtype(self, name: str) -> pl.DataType:
-        return self._schema[name]
+        return readable(name, by_name(name), self._schema[name])[1]
 
     def frame(self, names: Sequence[str]) -> pl.LazyFrame:
-        return self._frame.select(map(by_name, names))
+        return self._frame.select(readable(n, by_name(n), self._schema[n])[0] for n in names)
 
 
 class ColumnSource(Source):
@@ -39,10 +42,9 @@ class ColumnSource(Source):
     description = "the table"
     resident = True
 
-    def __init__(self, names: Sequence[object], convert: Callable[[Any], pl.Series]) -> None:
-        self._names = [str(name) for name in names]
-        self._originals = dict(zip(self._names, names, strict=True))
-        self._convert = convert
+    def __init__(self, names: Iterable[object], column: Callable[[int], Any]) -> None:
+        """`column` gives the values at a place."""
+        self._names, self._column = [str(name) for name in names], column
         self._converted: dict[str, pl.Series] = {}
 
     @property
@@ -50,17 +52,24 @@ class ColumnSource(Source):
         return self._names
 
     def _series(self, name: str) -> pl.Series:
-        if self._names.count(name) > 1:
-            raise UsageError(f"Several columns are called {name!r}. Rename all but one.")
         if name not in self._converted:
+            places = [place for place, other in enumerate(self._names) if other == name]
             try:
-                self._converted[name] = self._convert(self._originals[name]).alias(name)
+                first, *twins = (_to_series(name, self._column(place)) for place in places)
             except UsageError:
                 raise
-            except (TypeError, ValueError, pl.exceptions.PolarsError) as error:
+            except (*_UNCONVERTED, *POLARS_ERRORS) as error:
                 raise UsageError(
                     f"Column {name!r} cannot be read ({first_line(error)}). Give it one type."
                 ) from error
+            if not all(map(first.equals, twins)):
+                raise UsageError(
+                    f"Several columns are called {name!r}, with different values. "
+                    "Rename all but one."
+                )
+            column, dtype = readable(name, pl.first(), first.dtype)
+            first = first if dtype == first.dtype else first.to_frame().select(column).to_series()
+            self._converted[name] = first.alias(name)
         return self._converted[name]
 
     def dtype(self, name: str) -> pl.DataType:
@@ -80,39 +89,48 @@ def from_arrays(arrays: Mapping[Any, Any]) -> Source:
             "The pandas columns do not share an index, so their rows may not line up. "
             "Put them in one DataFrame, or pass to_numpy() of each."
         )
-    return ColumnSource(list(arrays), lambda name: _to_series(arrays[name]))
+    return ColumnSource(arrays, list(arrays.values()).__getitem__)
 
 
 def from_pandas(frame: Any) -> Source:
     levels = [name for name in frame.index.names if name is not None and name not in frame.columns]
-    return ColumnSource(
-        [*frame.columns, *levels],
-        lambda name: _to_series(
-            frame.index.get_level_values(name) if name in levels else frame[name]
-        ),
-    )
+    return ColumnSource([*frame.columns, *levels], partial(_of_pandas, frame, levels))
+
+
+def _of_pandas(frame: Any, levels: Sequence[object], place: int) -> Any:
+    if place < frame.shape[1]:
+        return frame.iloc[:, place]
+    return frame.index.get_level_values(levels[place - frame.shape[1]])
 
 
 def from_arrow_table(table: Any) -> Source:
-    return ColumnSource(table.column_names, lambda name: pl.Series(table[name]))
+    return ColumnSource(table.column_names, table.columns.__getitem__)
 
 
-def _to_series(values: Any) -> pl.Series:
+def _to_series(name: str, values: Any) -> pl.Series:
     if isinstance(values, pl.Series):
         return values
     if isinstance(values, str | bytes | Set | Mapping):
         raise TypeError("it is not a list of values")
     if getattr(values, "ndim", 1) != 1:
-        raise UsageError(
-            "A column has more than one dimension. Of predict_proba, take [:, 1] for two classes, "
-            "or give each class's scores a column of their own."
-        )
+        import numpy as np
+
+        matrix = values.toarray() if hasattr(values, "toarray") else values
+        if np.ma.is_masked(matrix):
+            matrix = matrix.astype(float).filled(np.nan)
+        matrix = np.asarray(matrix)
+        if matrix.ndim != 2 or not matrix.shape[1] or matrix.dtype.kind not in "biuf":
+            raise UsageError(
+                f"Column {name!r} is an array of {matrix.dtype} and of shape {matrix.shape}. Give "
+                "one value, or one row of numbers, for each prediction."
+            )
+        return pl.Series(np.ascontiguousarray(matrix, matrix.dtype.newbyteorder("=")))
     if type(values).__module__ == "numpy" and values.dtype.kind in "biuf":
         return pl.Series(values)
     import pyarrow as pa
 
     if isinstance(values, pa.Array | pa.ChunkedArray):
-        return pl.Series(values)
+        return from_arrow(name, values)
     if str(getattr(values, "dtype", "")).startswith(("interval", "period")):
         values = values.astype("category")
     categories = getattr(getattr(values, "dtype", None), "categories", None)
@@ -121,7 +139,7 @@ def _to_series(values: Any) -> pl.Series:
         categories = categories.astype(str)
         values = getattr(values, "cat", values).rename_categories(categories)
     # from_pandas reads NaN among text or booleans as a missing value.
-    series = pl.Series(pa.array(values, from_pandas=True))
+    series = from_arrow(name, pa.array(values, from_pandas=True))
     if (
         categories is not None
         and values.dtype.ordered

@@ -1,94 +1,143 @@
-"""Finds the local files that a path, folder, glob or list of them stands for."""
+"""Finds the files that a path, folder, glob or list of them stands for."""
 
 from __future__ import annotations
 
 import glob
 import os
+import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
 from polconf.errors import SourceError
+from polconf.sources import table_formats
 from polconf.sources.base import ReadOptions, Source
-from polconf.sources.contents import is_packed, reading, starts_with
+from polconf.sources.contents import File, named_format, reading
 from polconf.sources.files import ArrowFiles, matches
 from polconf.sources.parquet import Parquet
 
-_FORMATS = {
-    "Parquet": (".parquet", ".parq", ".pq"),
-    "Arrow": (".arrow", ".arrows", ".feather", ".ipc"),
-    "CSV": (".csv", ".tsv", ".tab", ".psv"),
-    "JSON": (".jsonl", ".ndjson", ".json"),
-    "Excel": (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"),
-}
-_BY_SUFFIX = {suffix: name for name, suffixes in _FORMATS.items() for suffix in suffixes}
-_SIGNATURES = {"Parquet": b"PAR1", "Arrow": b"ARROW1"}
+_SIDECARS = re.compile(
+    r"(?i)(readme|licen[cs]e|notice|changelog|notes?|(md5|sha\d*)sums?|checksums?)(\.(txt|rst))?"
+    r"|(.*[._-])?(manifest|metadata|schema|dataset_infos?)(\.json)?|state\.json|thumbs\.db"
+    r"|.*\.(md|crc|md5|sha\d*|log|ya?ml|toml|ini|html|pdf|png|jpe?g|svg|py|ipynb|sql|dvc|done)"
+    r"|.*\$folder\$|success"
+)
+_TEXT = {"CSV", "JSON", "Excel"}
 
 
 def open_paths(paths: Sequence[str], options: ReadOptions) -> Source:
+    description = ", ".join(map(repr, paths[:3])) + (", ..." if len(paths) > 3 else "")
     files: dict[tuple[str, str], str] = {}
     patterns: list[str] = []
-    real_folder = cache(os.path.realpath)
+    real_folder, format_of = cache(os.path.realpath), cache(_table_format)
 
     def real_path(file: str) -> tuple[str, str]:
         # Resolving each file's folders anew takes half as long as reading its schema.
         folder, name = os.path.split(os.path.realpath(file) if os.path.islink(file) else file)  # noqa: PTH114
         return real_folder(folder), name
 
-    for path in paths:
-        pattern, found = _expand(str(Path(path).expanduser())) if path else (None, [])
+    for given in paths:
+        path = str(Path(given).expanduser().absolute())
+        if given and len(paths) == 1 and (kind := table_formats.named(path) or format_of(path)):
+            return table_formats.open_table(kind, path, description, options)
+        pattern, found = _expand(given, path) if given else (None, [])
         if not found:
-            raise SourceError(f"There is no data file at {path!r}. Check the path.")
+            raise SourceError(f"There is no data file at {given!r}. Check the path.")
+        places = {real_path(file): file for file in found}
+        if pattern is not None or len(paths) > 1:
+            table_formats.require_outside(given, {folder for folder, _ in places}, format_of)
+        if pattern is not None:
+            _require_one_format(found)
         # A file that two paths reach is read once.
-        new = {real: file for file in found if (real := real_path(file)) not in files}
+        new = {real: file for real, file in places.items() if real not in files}
         files |= new
-        whole = pattern is not None and len(new) == len(found)
-        patterns += [pattern] if pattern and whole else map(glob.escape, new.values())
-    description = ", ".join([*map(repr, paths[:3]), *["..."] * (len(paths) > 3)])
+        is_whole = pattern is not None and len(new) == len(found)
+        patterns += (
+            without_litter(pattern, found)
+            if pattern and is_whole
+            else map(glob.escape, new.values())
+        )
     return _open(description, list(files.values()), patterns, options)
 
 
-def _open(description: str, files: list[str], patterns: list[str], options: ReadOptions) -> Source:
-    formats = {file: _format(file) for file in files}
-    examples = {name: file for file, name in formats.items()}
-    if examples.keys() == {"Parquet"} and not any(map(is_packed, files)):
-        return Parquet(description, files, patterns)
-    if len(examples) == 1 and examples.keys() <= _SIGNATURES.keys():
-        return ArrowFiles(description, files)
-    if examples.keys() & _SIGNATURES.keys():
-        found = " and ".join(f"{file!r} is {name}" for name, file in examples.items())
-        raise SourceError(f"{found}. Name files of one format.")
-    from polconf.sources.text import files as text
-    from polconf.sources.text import sheets
-
-    kinds = {"CSV": sheets.Delimited, "JSON": sheets.JsonLines, "Excel": sheets.Workbook}
-    return text.TextFiles(description, {f: kinds[name] for f, name in formats.items()}, options)
+def _table_format(folder: str) -> str | None:
+    return table_formats.of_folder(
+        lambda sign: (
+            os.path.isdir(f"{folder}/{sign.partition('/')[0]}")  # noqa: PTH112
+            and (sign.endswith("/*") or bool(matches(f"{glob.escape(folder)}/{sign}")))
+        )
+    )
 
 
-def named_format(file: str) -> str | None:
-    name = file.rpartition(".")[0] if is_packed(file) else file
-    return _BY_SUFFIX.get(f".{name.rpartition('.')[2].lower()}")
+def _open(description: str, paths: list[str], patterns: list[str], options: ReadOptions) -> Source:
+    if all(path.endswith(".parquet") for path in paths):
+        # Of thousands of files, a look at each one's first bytes would take as long as the query.
+        with suppress(OSError):
+            if all(map(os.path.getsize, paths)):
+                return Parquet(description, paths, patterns)
+    files = [file for path in paths if not (file := File(path, options.encoding)).is_empty]
+    if not files:
+        raise SourceError(f"{paths[0]!r} is empty. Check that it was written whole.")
+    examples = {file.format: file.path for file in reversed(files)}
+    for name in examples.keys() - {"Parquet", "Arrow", *_TEXT}:
+        raise SourceError(
+            f"{examples[name]!r} is in the format of {name}, which polconf does not read. Load it "
+            "with another library, such as pandas, and pass the frame or save it as Parquet."
+        )
+    if examples.keys() <= _TEXT:
+        from polconf.sources.text.files import TextFiles
+
+        return TextFiles(description, files, options)
+    if len(examples) > 1:
+        raise several_formats(examples)
+    if "Parquet" in examples and all(file.is_stored_plain for file in files):
+        return Parquet(description, [file.path for file in files], patterns)
+    return ArrowFiles(description, files)
 
 
-def _format(file: str) -> str:
-    signed = (name for name, signature in _SIGNATURES.items() if starts_with(file, signature))
-    return named_format(file) or next(signed, "CSV")
+def several_formats(examples: dict[str, str]) -> SourceError:
+    found = " and ".join(f"{file!r} is {name}" for name, file in examples.items())
+    return SourceError(f"{found}. Name files of one format, with a glob such as '*.parquet'.")
 
 
-def _expand(path: str) -> tuple[str | None, list[str]]:
+def _require_one_format(files: Sequence[str]) -> None:
+    """One may be an export or an unfinished copy of another, whose rows would count twice."""
+    examples = {}
+    for file in reversed(files):
+        ending = os.path.splitext(file)[1]  # noqa: PTH122
+        if name := named_format(file) or (
+            re.fullmatch(r"\.[a-zA-Z]+~?", ending) and f"a {ending} file"
+        ):
+            examples[name] = file
+    if len(examples) > 1:
+        raise several_formats(examples)
+
+
+def _expand(given: str, path: str) -> tuple[str | None, list[str]]:
     """A glob that stands for the path, if it needs one, and the files. A real path is literal."""
     if Path(path).is_dir():
-        formats = {file: named_format(file) for file in sorted(_walk(path))}
-        # Notes and exports lie beside the data, so the first format that is there is the data.
-        first = next((name for name in _FORMATS if name in formats.values()), None)
-        files = [file for file, name in formats.items() if name == first]
-        return str(Path(glob.escape(path), "**", "*.parquet")), files
+        found = sorted(file for file in _walk(path) if not is_sidecar(file))
+        return str(Path(glob.escape(path), "**", "*.parquet")), found
     if Path(path).exists():
         return None, [path]
-    parts = Path(path).parts
-    literal = next((index for index, part in enumerate(parts) if glob.has_magic(part)), 0)
-    found = map(Path, matches(path))
-    return path, [str(f) for f in found if f.is_file() and not is_litter(f.parts[literal:])]
+    pattern = str(Path(glob.escape(str(Path.cwd())), Path(given).expanduser()))
+    literal = next(
+        (
+            n
+            for n, part in enumerate(Path(path).parts)
+            if n >= _depth_of_cwd(given) and glob.has_magic(part)
+        ),
+        0,
+    )
+    found = [
+        f for f in matches(pattern) if Path(f).is_file() and not is_litter(Path(f).parts[literal:])
+    ]
+    return pattern, [file for file in found if not is_sidecar(file)] or found
+
+
+def _depth_of_cwd(given: str) -> int:
+    return 0 if Path(given).expanduser().is_absolute() else len(Path.cwd().parts)
 
 
 def _walk(folder: str) -> Iterator[str]:
@@ -107,3 +156,14 @@ def _walk(folder: str) -> Iterator[str]:
 def is_litter(parts: Sequence[str]) -> bool:
     """Writers leave `_SUCCESS`, `_temporary/`, `.crc` and Excel's `~$` files beside the data."""
     return any(part.startswith((".", "_", "~$")) and "=" not in part for part in parts)
+
+
+def is_sidecar(file: str) -> bool:
+    return not file.endswith(".parquet") and bool(_SIDECARS.fullmatch(os.path.basename(file)))  # noqa: PTH119
+
+
+def without_litter(pattern: str, files: Sequence[str]) -> list[str]:
+    """Globs for SQL that match no litter, even later: one for each depth that has files."""
+    depths = sorted({file.count(os.sep) - pattern.count(os.sep) + 1 for file in files})
+    globs = {pattern.replace(f"**{os.sep}", f"*{os.sep}" * depth, 1) for depth in depths}
+    return sorted(re.sub(r"(?<=[/\\])\*+", "[!._]*", one) for one in globs)

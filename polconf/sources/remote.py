@@ -1,76 +1,109 @@
-"""Parquet behind a URL. Polars fetches it for every engine, so one set of options serves all."""
+"""Files behind a URL. Polars fetches them for every engine, so one set of options serves all."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from fnmatch import fnmatchcase
+from functools import cache
+from typing import Any
 from urllib.parse import urlsplit
 
 import polars as pl
 
 from polconf.backends.sql.dialects import Dialect
-from polconf.errors import SourceError, UsageError, first_line
-from polconf.sources.base import Source
+from polconf.errors import SourceError, UsageError, first_line, option
+from polconf.sources import table_formats
+from polconf.sources.base import ReadOptions, Source
+from polconf.sources.contents import named_format
 from polconf.sources.files import Schema, TypedFiles
 from polconf.sources.parquet import Parquet
-from polconf.sources.paths import is_litter, named_format
-
-if TYPE_CHECKING:
-    import duckdb
-
-_SECRET_OPTION = re.compile("key|secret|token|password|sas|credential|account", re.IGNORECASE)
+from polconf.sources.paths import is_litter, is_sidecar, without_litter
 
 
 def is_url(path: str) -> bool:
     return re.match(r"[a-z][a-z0-9+.-]+://", path, re.IGNORECASE) is not None
 
 
-def _credentials(url: str) -> list[str]:
-    """The signature after a question mark, and the password before an at sign."""
-    parts = urlsplit(url)
-    return [secret for secret in (parts.query, parts.password) if secret]
+def open_urls(urls: Sequence[str], options: ReadOptions) -> Source:
+    source = RemoteParquet(urls, options)
+    if not all(map(is_url, urls)):
+        raise UsageError(f"{source.description} mixes URLs and local files. Give one kind.")
+    format_of = cache(source.table_format)
+    if len(urls) == 1 and (kind := table_formats.named(urls[0]) or format_of(urls[0].rstrip("/"))):
+        return table_formats.open_table(kind, urls[0], source.description, options)
+    for url in urls:
+        pattern, found = source.expand(url)
+        if pattern is not None or len(urls) > 1:
+            # Each look is a request, so only the folders above the URL are looked at.
+            above = url.partition("*")[0].rpartition("/")[0]
+            table_formats.require_outside(source.redact(url), [above], format_of)
+        for file in found:
+            if named_format(urlsplit(file).path) not in (None, "Parquet"):
+                raise UsageError(
+                    f"Only Parquet is read from a URL. Download {source.redact(file)!r} first, or "
+                    "leave it out with a glob such as '*.parquet'."
+                )
+        globs = without_litter(pattern, found) if pattern else []
+        is_whole = all(any(fnmatchcase(file, one) for one in globs) for file in found)
+        source.patterns = [*source.patterns, *(globs if is_whole else found)]
+        source.files = list(dict.fromkeys([*source.files, *found]))
+    if not source.files:
+        raise SourceError(f"There is no data file at {source.description}. Check the URL.")
+    return source
 
 
 class RemoteParquet(Parquet):
     obeys = ("storage_options",)
 
-    def __init__(self, urls: Sequence[str], options: Mapping[str, Any]) -> None:
-        self.options = dict(options)
-        self._signatures = [secret for url in urls for secret in _credentials(url)]
-        super().__init__("", [], [f"{u}**/*.parquet" if u.endswith("/") else u for u in urls])
-        self.description = self.redact(", ".join(map(repr, urls[:3])))
-        if not all(map(is_url, urls)):
-            raise UsageError(f"{self.description} mixes URLs and local files. Give one kind.")
-        if any(named_format(urlsplit(url).path) not in (None, "Parquet") for url in urls):
-            raise UsageError(f"Only Parquet is read from a URL. Download {self.description} first.")
-        self.files = list(dict.fromkeys(file for url in self.patterns for file in self._list(url)))
-        if not self.files:
-            raise SourceError(f"There is no data file at {self.description}. Check the URL.")
+    def __init__(self, urls: Sequence[str], options: ReadOptions) -> None:
+        self._options, self._storage = options, dict(options.storage_options or {}) or None
+        # The signature after a question mark, and the password before an at sign.
+        self._signatures = [s for u in map(urlsplit, urls) for s in (u.query, u.password) if s]
+        super().__init__(self.redact(", ".join(map(repr, urls[:3]))), [], [])
 
     @property
     def is_local(self) -> bool:
         return False
 
     def scan(self, files: Sequence[str], **options: Any) -> pl.LazyFrame:
-        return super().scan(files, storage_options=self.options or None, **options)
+        return super().scan(files, storage_options=self._storage, **options)
 
-    def _list(self, url: str) -> list[str]:
-        if "*" not in urlsplit(url).path:
-            return [url]
-        with self._fetching(url):
-            scan = pl.scan_parquet(
-                url,
-                storage_options=self.options or None,
-                hive_partitioning=False,
-                include_file_paths="file",
-                schema={},
-                extra_columns="ignore",
-            )
-            files = sorted(scan.select("file").unique().collect().to_series())
-        root = url.partition("*")[0].rpartition("/")[0]
-        return [file for file in files if not is_litter(file.removeprefix(root).split("/"))]
+    def _list(self, pattern: str) -> list[str]:
+        # Polars' public scans list only files that they can read.
+        from polars.io._expand_paths import _expand_paths
+
+        with self._fetching(pattern):
+            return sorted(_expand_paths(pattern, storage_options=self._storage).collect()["path"])
+
+    def table_format(self, folder: str) -> str | None:
+        def holds(sign: str) -> bool:
+            with suppress(SourceError):  # The user may not list the folders above the data.
+                return bool(self._list(f"{folder}/{sign}"))
+            return False
+
+        is_folder = "*" not in folder and named_format(urlsplit(folder).path) is None
+        return table_formats.of_folder(holds) if is_folder and self._can_list(folder) else None
+
+    def _can_list(self, url: str) -> bool:
+        return not url.lower().startswith("http")
+
+    def expand(self, url: str) -> tuple[str | None, list[str]]:
+        """A glob that stands for the URL, if it needs one, and the files."""
+        is_glob = "*" in urlsplit(url).path
+        if not is_glob and (named_format(urlsplit(url).path) or not self._can_list(url)):
+            return None, [url]
+        listed = url if is_glob else f"{url.rstrip('/')}/**/*"
+        root, files = listed.partition("*")[0].rpartition("/")[0], self._list(listed)
+        if not files and not is_glob and not url.endswith("/"):
+            return None, [url]
+        # Tables below: a glob's own listing would not show their logs.
+        everything = self._list(f"{root}/**/*") if is_glob else files
+        tables = table_formats.among(everything)
+        table_formats.require_outside(url, {file.rpartition("/")[0] for file in files}, tables.get)
+        found = [f for f in files if not is_litter(f[len(root) :].split("/")) and not is_sidecar(f)]
+        return url if is_glob else f"{listed}.parquet", found
 
     def file_schema(self, file: str) -> Schema:
         with self._fetching(file):
@@ -83,7 +116,7 @@ class RemoteParquet(Parquet):
         except (OSError, ValueError, pl.exceptions.PolarsError) as error:
             raise SourceError(
                 self.redact(f"{url!r} cannot be read ({first_line(error)}). ")
-                + "Check storage_options= and the URL; that of a folder ends in '/'."
+                + f"Check {option('storage_options')} and the URL."
             ) from None
 
     def with_partitions(
@@ -97,11 +130,9 @@ class RemoteParquet(Parquet):
         return None
 
     def redact(self, message: str) -> str:
-        secrets = (value for name, value in self.options.items() if _SECRET_OPTION.search(name))
-        for secret in [*self._signatures, *secrets]:
-            if isinstance(secret, str) and secret:
-                message = message.replace(secret, "***")
-        return message
+        for secret in self._signatures:
+            message = message.replace(secret, "***")
+        return self._options.redact(message)
 
     def _patterns_now(self) -> Sequence[str]:
         return self.patterns
@@ -112,7 +143,5 @@ class RemoteParquet(Parquet):
             return Source.table_sql(self, dialect, names, registered_as)
         return super().table_sql(dialect, names, registered_as)
 
-    def attach(
-        self, connection: duckdb.DuckDBPyConnection, names: Sequence[str], registered_as: str
-    ) -> None:
-        Source.attach(self, connection, names, registered_as)
+    def duckdb_reads(self, names: Sequence[str]) -> bool:
+        return False

@@ -37,13 +37,14 @@ def id_columns(id: Any) -> list[str]:
     return [] if id is None else list(id) if isinstance(id, list | tuple) else [id]
 
 
-class LateLabels:
+class LateLabels(Table):
     """Takes the truth from `labels`, and every other column from `predictions`."""
 
     def __init__(self, predictions: Table, labels: Table, ids: Sequence[str]) -> None:
         self.predictions, self.labels, self.ids = predictions, labels, ids
         self.truth: str | None = None
-        self._pairs = [(predictions.resolve(name), labels.resolve(name)) for name in ids]
+        sides = [[(table, table.resolve(name)) for table in (predictions, labels)] for name in ids]
+        self._pairs = [[table.comparable(name, both) for table, name in both] for both in sides]
         self._casts = [
             _shared_type(name, (predictions, left), (labels, right))
             for name, (left, right) in zip(ids, self._pairs, strict=True)
@@ -57,10 +58,6 @@ class LateLabels:
     def files(self) -> list[str]:
         return [*self.predictions.files, *self.labels.files]
 
-    @property
-    def is_text(self) -> bool:
-        return self.predictions.is_text
-
     def map(self, change: Callable[[Any], Table]) -> LateLabels:
         return LateLabels(change(self.predictions), change(self.labels), self.ids)
 
@@ -70,8 +67,18 @@ class LateLabels:
         self.truth = _Truth(self.labels.resolve(name, role))
         return self.truth
 
+    def _holder(self, name: str) -> Table:
+        return self.labels if isinstance(name, _Truth) else self.predictions
+
     def dtype(self, name: str) -> pl.DataType | None:
-        return (self.labels if isinstance(name, _Truth) else self.predictions).dtype(name)
+        return self._holder(name).dtype(name)
+
+    def expect_two_labels(self, name: str) -> None:
+        self._holder(name).expect_two_labels(name)
+
+    def comparable(self, name: str, columns: Sequence[tuple[Table, str]]) -> str:
+        held = [(self._holder(other), other) for _, other in columns]
+        return type(name)(self._holder(name).comparable(name, held))
 
     def _with_ids(
         self,
@@ -84,7 +91,7 @@ class LateLabels:
         ids = {f"id_{index + 1}": pair[side] for index, pair in enumerate(self._pairs)}
         casts = {n: col(n).cast(to) for n, to in zip(ids, self._casts, strict=True) if to}
         own = [limit for limit in limits if columns.keys() >= {*limit.names}]
-        return derive(Scan(table, ids | dict(columns), title, own), casts, "typed_ids")
+        return derive(_read(Scan(table, ids | dict(columns), title, own)), casts, "typed_ids")
 
     def joined(self, columns: Mapping[str, str], limits: Sequence[CardinalityLimit]) -> Step:
         if self.truth is None:
@@ -92,16 +99,23 @@ class LateLabels:
                 f"{option('truth_from')} needs {option('truth')}, its column of labels."
             )
         late = {ours for ours, theirs in columns.items() if isinstance(theirs, _Truth)}
+        # Two models may need the truth of a text file as numbers and as text.
+        names = [columns[ours] for ours in sorted(late)] or [self.truth]
+        truth = min(names, key=lambda name: self.dtype(name) == pl.String)
+        truths = {
+            ours: _LABEL if self.dtype(columns[ours]) == self.dtype(truth) else _LABEL.cast("text")
+            for ours in sorted(late)
+        }
         own = {ours: theirs for ours, theirs in columns.items() if ours not in late}
         ids = [f"id_{index + 1}" for index in range(len(self.ids))]
         of_truth = [replace(one, names=("late_label",)) for one in limits if late & {*one.names}]
-        labels = self._with_ids(self.labels, 1, {"late_label": self.truth}, "label_rows", of_truth)
+        labels = self._with_ids(self.labels, 1, {"late_label": truth}, "label_rows", of_truth)
         known = Filter(labels, all_of(col(name).not_null() for name in ids), "labels_with_ids")
-        single = _one_for_each(known, ids, self.dtype(self.truth))
+        single = _one_for_each(known, ids, self.dtype(truth))
         predictions = self._with_ids(self.predictions, 0, own, "input_rows", limits)
         rows = Join(predictions, single, ids, never_null=ids)
         repeated = {COPIES.value: when(col("copies") > 1, col(ids[0]))}
-        return Select(rows, keep(list(own)) | dict.fromkeys(late, _LABEL) | repeated, "labelled")
+        return Select(rows, keep(list(own)) | truths | repeated, "labelled")
 
     def coverage(self, labels: str, unmatched: str) -> Step:
         """One row with two counts: the labels, and those whose id no prediction has."""
@@ -127,11 +141,7 @@ def _shared_type(name: str, *columns: tuple[Table, str]) -> Type | None:
         return None
     if all(dtype.is_integer() or dtype == pl.Null for dtype in (left, right)):
         return "int" if pl.Null in dtypes else None
-    # Integers that were read from text go back to it as they were. Others may have been `007`.
-    if all(
-        dtype in (*TEXT, pl.Null) or (dtype == pl.Int64 and table.is_text)
-        for dtype, (table, _) in zip(dtypes, columns, strict=True)
-    ):
+    if all(dtype in (*TEXT, pl.Null) for dtype in dtypes):
         return "text"
     raise UsageError(
         f"The id {name!r} is {left} in the predictions and {right} in the labels. "
@@ -156,4 +166,14 @@ def _one_for_each(labels: Step, ids: Sequence[str], dtype: pl.DataType | None) -
 def scan(source: Table, columns: Mapping[str, str], limits: Sequence[CardinalityLimit]) -> Step:
     if isinstance(source, LateLabels):
         return source.joined(columns, limits)
-    return Scan(source, columns, limits=limits)
+    return _read(Scan(source, columns, limits=limits))
+
+
+def _read(rows: Scan) -> Step:
+    """With null in place of the source's `null_values`."""
+    known = {}
+    for ours, theirs in rows.columns.items():
+        if values := rows.source.missing_values(theirs):
+            value = col(ours).cast("double") if isinstance(values[0], float) else col(ours)
+            known[ours] = when(~value.is_in(values), col(ours))
+    return derive(rows, known, "known_values")

@@ -98,7 +98,7 @@ class Segments:
         self.by, self.limit = as_keys(by), limit
         self.keys = [f"segment_{index + 1}" for index in range(len(self.by))]
         self.reads = {
-            f"raw_{name}": source.resolve(key.column)
+            f"raw_{name}": source.resolve(key.column, "bin" if isinstance(key, Bins) else None)
             for name, key in zip(self.keys, self.by, strict=True)
         }
         self._dtypes = [source.dtype(column) for column in self.reads.values()]

@@ -11,6 +11,7 @@ from typing import Any, Literal, Self, get_args
 
 import polars as pl
 
+from polconf.dtypes import LONG_INTEGERS
 from polconf.errors import Limit, UsageError, method, option, require_choice
 from polconf.ir.plan import Fault, Output, Plan, distinct_values, double, integer
 from polconf.ir.steps import CardinalityLimit, Filter, Select, Step, Table, derive
@@ -141,7 +142,12 @@ class Task(ABC):
     def read_double(self, role: str, column: str) -> Term:
         raw = self.read(role, column)
         require_numeric(column, self.dtypes[role], role.rstrip("_0123456789"))
-        return as_double(raw, self.dtypes[role])
+        number, dtype = as_double(raw, self.dtypes[role]), self.dtypes[role]
+        if role.startswith("score") and dtype in LONG_INTEGERS:
+            message = f"Column {column!r} holds scores such as {{found}}, of which doubles "
+            message += "cannot tell neighbours apart. Subtract an offset from them."
+            self.forbid(role, when((number >= 2.0**53) | (number <= -(2.0**53)), number), message)
+        return number
 
     def prepare(self, name: str, term: Term) -> Term:
         self.prepared[name] = term
@@ -150,7 +156,13 @@ class Task(ABC):
     def read_labels(self, truth: str | None, pred: str | None, named: Sequence[object]) -> None:
         columns = {r: name for r, name in (("truth", truth), ("pred", pred)) if name is not None}
         self.settings |= {"truth": truth, "pred": pred}
-        raws = {role: self.read(role, column) for role, column in columns.items()}
+        both = [(self.source, self.source.resolve(name, role)) for role, name in columns.items()]
+        for _, name in both if not self.has_classes else ():
+            self.source.expect_two_labels(name)
+        for role, (_, name) in zip(columns, both, strict=True):
+            self.reads[f"raw_{role}"] = name = self.source.comparable(name, both)
+            self.dtypes[role] = self.source.dtype(name)
+        raws = {role: col(f"raw_{role}") for role in columns}
         self.label_type = typed = LabelType.of(
             [(name, self.dtypes[role]) for role, name in columns.items()], named
         )

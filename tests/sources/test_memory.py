@@ -63,7 +63,7 @@ def test_a_lazy_frame_computes_only_the_named_columns_and_only_when_asked(engine
     frame = pl.LazyFrame(COLUMNS).with_columns(s=watched("s"), other=watched("other"))
     query = pcf.binary(frame, truth="y", score="s", engine=engine).sizes()
     assert not calls
-    assert query.collect().row(0) == (3, 1)
+    assert query.collect().row(0)[:2] == (3, 1)
     assert set(calls) == {"s"}
 
 
@@ -111,8 +111,8 @@ def test_pandas_series_in_a_dict_must_line_up():
         ({"y": [1, "a"], "s": [0.5, 0.5]}, "one type"),
         ({"y": "10", "s": [0.5, 0.5]}, "cannot be read"),
         ({"y": 1, "s": [0.5]}, "cannot be read"),
-        ({"y": [1], "s": np.ones((1, 2))}, "more than one dimension"),
-        (pd.DataFrame([[1, 0.5, 0.5]], columns=["y", "s", "s"]), "Several columns"),
+        ({"y": [1], "s": np.ones((1, 2, 2))}, "one row of numbers"),
+        (pd.DataFrame([[1, 0.5, 0.6]], columns=["y", "s", "s"]), "Several columns"),
         ([1, 0], "not a source"),
         ([], "not a source"),
     ],

@@ -1,4 +1,4 @@
-from datetime import date
+from datetime import UTC, date, datetime
 from math import nan
 
 import duckdb
@@ -40,7 +40,7 @@ def recall(request):
 
 def test_paths_globs_folders_and_lists(save, tmp_path, recall):
     a, b = save("a.parquet"), save("deep/er/b.parquet")
-    for litter in ("_SUCCESS", ".a.parquet.crc", "_temporary/c.parquet", "notes.csv"):
+    for litter in ("_SUCCESS", ".a.parquet.crc", "_temporary/c.parquet", "README.md"):
         save(litter)
     sources = {
         1: [a, str(a), tmp_path / "*.parquet", [a, a], tmp_path / "deep"],
@@ -66,6 +66,11 @@ def test_a_path_that_exists_is_no_pattern(save, recall, name):
         (["01", "1"], ["01", "1"]),
         (["10", "9", "__HIVE_DEFAULT_PARTITION__"], [9, 10, None]),
         (["2026-01-02"], [date(2026, 1, 2)]),
+        (["2026-03-01%2010%3A00%3A00", "NaT"], [datetime(2026, 3, 1, 10), None]),
+        (["2026-03-01T10:00:00.5"], [datetime(2026, 3, 1, 10, 0, 0, 500_000)]),
+        (["true", "False"], [False, True]),
+        (["1", "NULL"], [1, None]),
+        (["2026-13-45"], ["2026-13-45"]),
         (["NA", "a%20b%2Fc", "a+b", "NULL"], ["NA", "NULL", "a b/c", "a+b"]),
     ],
 )
@@ -104,7 +109,7 @@ def test_types_that_cannot_meet_are_refused_only_if_named(save, tmp_path, engine
     save("a.parquet", ONE | {"g": [1]})
     save("b.parquet", ONE | {"g": [["x"]]})
     evaluation = pcf.binary(tmp_path, truth="y", score="s", engine=engine)
-    assert evaluation.sizes().collect().row(0) == (2, 0)
+    assert evaluation.sizes().collect().row(0)[:2] == (2, 0)
     with pytest.raises(pcf.SourceError, match=r"Int64 in .*a\.parquet"):
         evaluation.sizes(by="g")
 
@@ -165,7 +170,7 @@ def test_a_file_that_comes_later_is_read_only_by_sql_written_for_the_folder(save
     save("b.parquet")
     assert evaluation.sizes().collect()["n"][0] == 1
     with duckdb.connect() as connection:
-        assert connection.sql(sql).fetchall() == [(2, 0)]
+        assert connection.sql(sql).fetchall()[0][:2] == (2, 0)
 
 
 def test_many_columns(save, recall):
@@ -198,5 +203,65 @@ def test_mistakes(save, tmp_path):
             pcf.binary(nothing, truth="y", score="s")
     with pytest.raises(pcf.UsageError, match="Did you mean 's'"):
         pcf.binary(save("a.parquet"), truth="y", score="S")
+    (tmp_path / "b.csv").write_text("y,s\n1,0.5\n")
     with pytest.raises(pcf.SourceError, match="one format"):
-        pcf.binary([save("a.parquet"), save("b.csv")], truth="y", score="s")
+        pcf.binary([save("a.parquet"), tmp_path / "b.csv"], truth="y", score="s")
+
+
+def test_a_partition_of_times_in_a_window(save, tmp_path, recall):
+    save("ts=2026-03-01%2000%3A30%3A00%2B01%3A00/a.parquet")
+    assert recall(tmp_path, pcf.window("ts", "1mo")) == [(date(2026, 2, 1), 1, 0, 1.0)]
+
+
+def test_a_threshold_is_taken_at_the_precision_of_each_file(save, tmp_path, recall):
+    save("a.parquet", {"y": [1], "s": pl.Series([0.7], dtype=pl.Float32)})
+    save("b.parquet", {"y": [1, 1], "s": [0.7, 0.69999999]})
+    assert recall(tmp_path, threshold=0.7) == [(3, 0, 2 / 3)]
+
+
+def test_times_in_several_units_and_zones(save, tmp_path, engine):
+    moment = datetime(2026, 1, 2, tzinfo=UTC)
+    for unit, zone in (("us", "UTC"), ("ns", "Asia/Tokyo"), ("ms", "UTC")):
+        save(f"{unit}.parquet", ONE | {"t": pl.Series([moment]).cast(pl.Datetime(unit, zone))})
+    sizes = pcf.binary(tmp_path, truth="y", score="s", engine=engine).sizes(by="t")
+    assert sizes.collect()["t", "n"].rows() == [(moment, 3)]
+
+
+@pytest.mark.parametrize("other", ["feb.csv", "b.parquet.tmp", "rows.jsonl.gz", "b.orc"])
+def test_no_file_is_skipped_unseen(save, tmp_path, other):
+    save("jan.parquet")
+    (tmp_path / other).write_text("y,s\n1,0.5\n")
+    with pytest.raises(pcf.SourceError, match=other):
+        pcf.binary(tmp_path, truth="y", score="s")
+
+
+def test_parts_with_no_ending_empty_parts_and_sidecars(save, tmp_path, recall):
+    save("a.parquet")
+    save("000001_0")
+    (tmp_path / "empty.parquet").touch()
+    for sidecar in ("README", "readme.txt", "a.parquet.sha256", "manifest.json", "job.log"):
+        (tmp_path / sidecar).write_text("Notes")
+    assert recall(tmp_path) == [(2, 0, 1.0)]
+
+
+@pytest.mark.parametrize("source", ["p.parquet", "*.parquet", "."])
+def test_a_relative_path_keeps_its_meaning(save, monkeypatch, engine, source):
+    monkeypatch.chdir(save("first[1]/p.parquet").parent)
+    evaluation = pcf.binary(source, truth="y", score="s", engine=engine)
+    monkeypatch.chdir(save("second/p.parquet", {"y": [1], "s": [0.1]}).parent)
+    assert evaluation.metrics("recall").collect().rows() == [(1, 0, 1.0)]
+
+
+@pytest.mark.parametrize("source", ["", "**/*.parquet", "*/*"])
+def test_saved_sql_reads_no_later_litter(save, tmp_path, source):
+    save("day=1/a.parquet")
+    sql = pcf.binary(tmp_path / source, truth="y", score="s").sizes().sql()
+    for later in (
+        "_temporary/0/a.parquet",
+        "_tmp/a.parquet",
+        "day=1/.b.parquet",
+        "day=2/a.parquet",
+    ):
+        save(later)
+    with duckdb.connect() as connection:
+        assert connection.sql(sql).fetchall()[0][0] == 2

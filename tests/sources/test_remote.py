@@ -23,6 +23,9 @@ OBJECTS = {
     "preds/day=01/a.parquet": parquet([1]),
     "preds/day=1/b.parquet": parquet([0.7, 0.2]),
     "preds/_temporary/c.parquet": parquet([0.1]),
+    "preds/README.md": b"Notes",
+    "mixed/a.parquet": parquet([1]),
+    "mixed/rows.csv": b"y,s",
 }
 
 
@@ -37,8 +40,9 @@ class Store(BaseHTTPRequestHandler):
             entries = "".join(
                 f"<Contents><Key>{key}</Key><Size>{len(data)}</Size>"
                 "<LastModified>2026-01-01T00:00:00Z</LastModified></Contents>"
-                for key, data in OBJECTS.items()
+                for key, data in sorted(OBJECTS.items())
                 if key.startswith(query.get("prefix", [""])[0])
+                and key > query.get("start-after", [""])[0]
             )
             return self.answer(200, f"<ListBucketResult>{entries}</ListBucketResult>".encode())
         if (data := OBJECTS.get(name)) is None:
@@ -78,8 +82,9 @@ def address():
 
 
 @pytest.fixture
-def options(address):
+def options(address, monkeypatch):
     """Complete, so that the client looks nowhere else for a credential, region or endpoint."""
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
     return {
         "aws_endpoint_url": address,
         "aws_region": "test",
@@ -129,5 +134,22 @@ def test_the_command_line(request, options):
 def test_mistakes(options):
     with pytest.raises(pcf.SourceError, match="s3://bucket/none/"):
         recall("s3://bucket/none/", storage_options=options)
-    with pytest.raises(pcf.UsageError, match="Only Parquet"):
-        recall("s3://bucket/rows.csv", storage_options=options)
+    for url in ("s3://bucket/rows.csv", "s3://bucket/mixed/"):
+        with pytest.raises(pcf.UsageError, match=r"Only Parquet.*rows\.csv"):
+            recall(url, storage_options=options)
+
+
+def test_a_delta_table(options, engine, tmp_path, monkeypatch):
+    for score in (0.1, 0.9):
+        pl.DataFrame({"y": 1, "s": [score], "g": "a"}).write_delta(
+            tmp_path, mode="overwrite", delta_write_options={"partition_by": ["g"]}
+        )
+    for file in (file for file in tmp_path.rglob("*") if file.is_file()):
+        monkeypatch.setitem(OBJECTS, f"lake/table/{file.relative_to(tmp_path)}", file.read_bytes())
+    given = {"storage_options": options, "engine": engine}
+    for url in ("s3://bucket/lake/table", "s3://bucket/lake/table/"):
+        assert recall(url, **given).collect().rows() == [(1, 0, 1.0)]
+    assert recall(url, version=0, **given).collect().rows() == [(1, 0, 0.0)]
+    for inside in ("table/g=a/", "table/*/*.parquet", "", "*/*/*.parquet"):
+        with pytest.raises(pcf.SourceError, match="table's own folder"):
+            recall(f"s3://bucket/lake/{inside}", **given)

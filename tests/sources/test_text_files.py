@@ -16,23 +16,13 @@ import xlsxwriter
 
 import polconf as pcf
 from polconf import window
+from polconf.errors import Limit
 from polconf.sources import contents
-from polconf.sources.text import sheets
 
 CLEAN = "y,s,g\n1,0.9,São Paulo\n0,0.25,NA\n1,0.125,NA\n0,,São Paulo\n0,0.75,São Paulo\n"
 ROWS = pl.read_csv(CLEAN.encode())
 EXPECTED = [("NA", 2, 0, 0.5, 0.0), ("São Paulo", 2, 1, 0.5, 1.0)]
 CONTINENTAL = CLEAN.replace(",", ";").replace(".", ",")
-
-
-@pytest.fixture
-def save(tmp_path):
-    def save(content, name="rows.csv"):
-        (path := tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(content.encode() if isinstance(content, str) else content)
-        return path
-
-    return save
 
 
 def result(path, **options):
@@ -289,7 +279,9 @@ def test_na_among_text_labels_is_ambiguous(save):
     path = save("y,p,g\ncat,cat,NA\nNA,cat,NA\n")
 
     def sizes(**options):
-        return pcf.multiclass(path, truth="y", pred="p", **options).sizes(by="g").collect().row(0)
+        return (
+            pcf.multiclass(path, truth="y", pred="p", **options).sizes(by="g").collect().row(0)[:3]
+        )
 
     with pytest.raises(pcf.DataError, match="a class or a missing label"):
         sizes()
@@ -317,7 +309,7 @@ def test_a_class_that_is_no_number_in_only_one_column(save, engine, columns, odd
 def test_late_labels_whose_ids_are_typed_otherwise(save, engine, labels, sizes):
     late = {"truth_from": save(f"i,y\n{labels}", "labels.csv"), "id": "i", "engine": engine}
     evaluation = pcf.binary(save("i,s\n1,0.5\n2,0.4\n"), truth="y", score="s", **late)
-    assert evaluation.sizes().collect().row(0) == sizes
+    assert evaluation.sizes().collect().row(0)[:2] == sizes
 
 
 def test_another_encoding_is_asked_for(save):
@@ -361,14 +353,10 @@ def test_a_header_alone_is_an_empty_table(save, engine):
     assert evaluation.check("recall > 0", by=window("g", "1d")).status == "insufficient"
 
 
-def test_a_doubled_column_is_refused(save):
+def test_a_doubled_column_is_read_only_if_its_values_are_equal(save, engine):
+    assert result(save("y,s,s,g\n1,0.9,0.9,a\n"), engine=engine) == [("a", 1, 0, 1.0, None)]
     with pytest.raises(pcf.UsageError, match="several columns called 's'"):
-        result(save("y,s,s,g\n1,0.1,0.9,a\n"))
-
-
-def test_a_large_file_is_read_a_column_at_a_time(save, monkeypatch):
-    monkeypatch.setattr(sheets, "_SMALL_FILE", 0)
-    assert result(save(VARIANTS["padded title"] + ",,\n")) == EXPECTED
+        result(save("y,s,s,g\n1,0.1,0.9,a\n"), engine=engine)
 
 
 def test_lists_in_json(save, engine):
@@ -402,16 +390,8 @@ def test_a_pipe(tmp_path):
     writer.join()
 
 
-def test_an_archive_that_unpacks_to_too_much_is_refused(save, monkeypatch):
-    monkeypatch.setattr(contents, "MOST_UNPACKED_BYTES", 10_000)
-    with pytest.raises(pcf.SourceError, match="Convert it to Parquet"):
-        result(save(gzip.compress(b"y,s\n" * 10_000), "rows.csv.gz"))
-
-
-def test_the_decoded_copy_goes_with_the_evaluation(save, tmp_path, monkeypatch):
-    (scratch := tmp_path / "scratch").mkdir()
-    monkeypatch.setattr("tempfile.tempdir", str(scratch))
-    evaluation = pcf.binary(save(VARIANTS["UTF-16"]), truth="y", score="s")
-    assert [folder.stat().st_mode & 0o077 for folder in scratch.iterdir()] == [0]
-    del evaluation
-    assert not list(scratch.iterdir())
+def test_only_what_is_read_into_memory_has_a_limit(save, monkeypatch):
+    monkeypatch.setattr(contents, "UNPACKED_BYTES", Limit(50, "bytes", ""))
+    assert result(save(gzip.compress(CLEAN.encode()), "rows.csv.gz")) == EXPECTED
+    with pytest.raises(pcf.SourceError, match="over 50 bytes"):
+        result(save(gzip.compress(ROWS.write_ipc(None).getvalue()), "rows.arrow.gz"))

@@ -1,254 +1,395 @@
-"""One CSV, JSON Lines or Excel file as columns of text. Libraries find the layout."""
+"""One CSV, JSON Lines or Excel file as batches of text, whose columns are c0, c1 and so on."""
 
 from __future__ import annotations
 
 import csv
 import glob
+import io
 import re
-import shutil
-import tempfile
-import weakref
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from pathlib import Path
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import cached_property, lru_cache
+from itertools import islice
 from typing import Any
 
 import polars as pl
 
 from polconf.backends.duckdb import shared
 from polconf.backends.sql.dialects import DUCKDB
-from polconf.errors import SourceError, UsageError, listing, require_choice, unknown
+from polconf.errors import SourceError, UsageError, listing, option, require_choice, unknown
 from polconf.sources.base import ReadOptions
-from polconf.sources.contents import as_utf8, is_packed, reading, unpacked
+from polconf.sources.contents import File
+from polconf.sources.text.lines import Lines, even_lines
 
 MOST_TITLE_ROWS = 100
-# Up to here, all columns are read at once. Of a larger file, those named since the last pass.
-_SMALL_FILE = 8_000_000
+Row = tuple[str, ...]
 
 
-def folded(name: str | None) -> str:
-    return " ".join((name or "").split()).casefold()
+def folded(name: str) -> str:
+    return " ".join(name.split()).strip('"').casefold()
+
+
+def _is_number(cell: str) -> bool:
+    return re.fullmatch(r"\s*[+-]?[\d.,]*\d([eE][+-]?\d+)?\s*", cell) is not None
+
+
+def _batches(sql: str, table: pl.DataFrame | None = None) -> Iterator[pl.DataFrame]:
+    with shared(memory_limit="400MB") as connection:
+        if table is not None:
+            connection.register("cells", table.to_arrow())
+        yield from map(pl.DataFrame, connection.sql(sql).to_arrow_reader(100_000))
 
 
 class Sheet(ABC):
     kind: str
-    continental = False
-    """Semicolons part the fields, so a point in a number may mark thousands."""
+    obeys: tuple[str, ...] = ("decimal", "date_format", "skip_rows", "header")
+    separator = ""
+    lines: Lines | None = None
+    """Set where Polars can read the file."""
 
-    def __init__(self, file: str, top: Sequence[Sequence[str | None]]) -> None:
+    def __init__(self, file: File, options: ReadOptions, top: Sequence[Row]) -> None:
         """`top` is the first few rows, among which the header is."""
-        self.file, self._top = file, top
-        self._header: int | None = None
-        self._found: set[int] = set()
+        self.file, self._options, self._top = file, options, top
+        self._header: int | None = -1 if options.header is False else None
 
     @abstractmethod
-    def _read(self, index: int, header: int) -> pl.Series:
-        """A column below the header, less the rows in which every field is empty."""
+    def read(self, places: Sequence[int]) -> Iterator[pl.DataFrame]: ...
 
-    def _headers(self) -> list[int]:
-        """The rows that could be the header: a title fills only one field."""
-        filled = [sum(map(bool, row)) for row in self._top]
-        return [i for i, n in enumerate(filled) if n >= min(max(filled), 2)]
-
-    @property
-    def names(self) -> list[str]:
-        rows = self._headers() if self._header is None else [self._header]
-        return [name or "" for name in self._top[rows[0]]] if rows else []
-
-    def find(self, name: str) -> int | None:
-        """A column's place. The header is the first row that holds the first name asked for."""
-        for row in self._headers() if self._header is None else [self._header]:
-            cells = list(enumerate(self._top[row]))
-            places = [i for i, cell in cells if cell == name]
-            places = places or [i for i, cell in cells if folded(cell) == folded(name)]
-            if len(places) > 1:
-                raise UsageError(
-                    f"{self.file!r} has several columns called {name!r}. Rename all but one."
-                )
-            if places:
-                self._header = row
-                self._found.add(places[0])
-                return places[0]
+    def list_type(self, place: int) -> pl.DataType | None:
         return None
 
-    def absent(self, name: str) -> Exception:
-        return UsageError(f"In {self.file!r}: {unknown('column', name, self.names)}")
+    def _candidates(self) -> Iterator[int]:
+        """The rows that could be the header. A title fills one field, and data holds numbers."""
+        if self._header is not None:
+            yield self._header
+            return
+        rows = (i for i, row in enumerate(self._top) if sum(map(bool, row)) > 1)
+        first = next(rows, None)
+        yield from (
+            islice((i for i, row in enumerate(self._top) if any(row)), 1)
+            if first is None
+            else [first]
+        )
+        yield from (index for index in rows if not all(map(_is_number, self._top[index])))
+
+    def _row(self, index: int) -> Row:
+        if index >= 0:
+            return self._top[index]
+        return tuple(f"column_{n + 1}" for n in range(len(next(filter(any, self._top), ()))))
 
     @property
-    def height(self) -> int:
-        with reading(self.file, self.kind):
-            return len(self._read(0, self._header or 0))
+    def names(self) -> Row:
+        return next(map(self._row, self._candidates()), ())
 
-    def column(self, name: str) -> pl.Series:
-        index = self.find(name)
-        if index is None or self._header is None:
-            raise self.absent(name)
-        with reading(self.file, self.kind):
-            return self._read(index, self._header).alias(name)
+    def find(self, name: str) -> list[int]:
+        """A column's places. The header is the first row that holds the first name asked for."""
+        for index in self._candidates():
+            exact, loose = _places(self._row(index))
+            if not (places := exact.get(name) or loose.get(folded(name))):
+                continue
+            if self._header is None:
+                self._require_header(index)
+                self._header = index
+            return places
+        return []
+
+    def _is_data(self, index: int) -> bool:
+        """Whether each cell is a number, or stands again in its column."""
+        row = self._top[index]
+
+        def recurs(place: int, cell: str) -> bool:
+            again = (
+                other for other in self._top[index + 1 :] if other[place : place + 1] == (cell,)
+            )
+            return any([*map(folded, other)] != [*map(folded, row)] for other in again)
+
+        return all(_is_number(cell) or recurs(place, cell) for place, cell in enumerate(row))
+
+    def _require_header(self, index: int) -> None:
+        below = next(filter(any, self._top[index + 1 :]), ())
+        for row in filter(any, self._top[:index]):
+            pairs = [(_is_number(a), _is_number(b)) for a, b in zip(row, below, strict=False) if a]
+            is_alike = len(row) == len(below) and all(a == b for a, b in pairs)
+            if is_alike and (all(row) or (True, True) in pairs) and len(row) > 1:
+                raise SourceError(
+                    f"In {self.file.path!r}, {listing(row, 3)} stands above the header "
+                    f"{listing(self._top[index], 3)}, but is no title. Check the columns' names, "
+                    f"or pass over it with {option('skip_rows')}."
+                )
+        if self._options.header is None and len(below) > 1 and self._is_data(index):
+            raise SourceError(
+                f"The header of {self.file.path!r}, {listing(self._top[index], 3)}, looks like "
+                f"data. If it is, give {option('header', False)} and name the columns column_1, "
+                f"column_2 and so on. If not, give {option('header', True)}."
+            )
+
+    def absent(self, name: str) -> Exception:
+        cure = f" If the first row is data, give {option('header', False)}."
+        is_data = self._header is None and "header" in self.obeys and self._top and self._is_data(0)
+        error = unknown("column", name, self.names)
+        return UsageError(f"In {self.file.path!r}: {error}{cure if is_data else ''}")
+
+    @property
+    def header(self) -> int:
+        """Its place among the first rows, or -1 if there is none."""
+        return next(self._candidates(), 0)
+
+    @property
+    def skip(self) -> int:
+        """The rows above the data."""
+        return (self._options.skip_rows or 0) + self.header + 1
+
+    @cached_property
+    def _not_data(self) -> list[Row]:
+        """An empty row, and the titles and the header, which come again where files were joined."""
+        width = len(self.names)
+        repeats = self.header >= 0 and width > 1 and not self._is_data(self.header)
+        rows = [(), *self._top[: self.header + 1 if repeats else 0]]
+        return [
+            tuple(cell.strip().lower() for cell in (*row, *[""] * width)[:width]) for row in rows
+        ]
+
+    def sample(self, place: int) -> pl.Series:
+        rows = (row for row in self._top[self.header + 1 :] if len(row) == len(self.names))
+        known = {cell for row in self._not_data for cell in row}
+        cells = [row[place] for row in rows if row[place].strip("\ufeff ").lower() not in known]
+        return pl.Series(cells, dtype=pl.String)
+
+    def _select(self, places: Sequence[int], table: str) -> str:
+        def listed(cells: Any) -> str:
+            return f"[{', '.join(map(DUCKDB.text, cells))}]"
+
+        cells = ", ".join(f"c{place}" for place in range(len(self.names)))
+        row = f"list_transform([{cells}], lambda cell: lower(trim(coalesce(cell, ''))))"
+        # Only a row with such a first cell is looked at whole.
+        firsts = listed({cell for known in self._not_data for cell in known})
+        return (
+            f"SELECT {', '.join(f'c{place}' for place in places)} FROM {table} WHERE CASE "
+            f"WHEN NOT list_contains({firsts}, lower(trim(coalesce(c0, '')))) THEN true "
+            f"WHEN list_contains([{', '.join(map(listed, self._not_data))}], {row}) THEN false "
+            f"WHEN list_sort({row}) = list_sort({listed(self._not_data[-1])}) "
+            "THEN error('the header comes again with its columns in another order') ELSE true END"
+        )
 
 
-def _ask(sql: str) -> pl.DataFrame:
-    with shared() as connection:
-        return pl.DataFrame(connection.sql(sql).to_arrow_table())
+@lru_cache(maxsize=128)
+def _places(row: Row) -> list[dict[str, list[int]]]:
+    """By each name as it stands, and as it is folded."""
+    found: list[dict[str, list[int]]] = [{}, {}]
+    for place, cell in enumerate(row):
+        for places, name in zip(found, (cell, folded(cell)), strict=True):
+            places.setdefault(name, []).append(place)
+    return found
 
 
-def _for_duckdb(sheet: Sheet, file: str, encoding: str | None) -> tuple[str, int]:
-    """The path, as SQL, of the file as plain UTF-8, and its size. A copy goes with the sheet."""
-    data = unpacked(file)
-    text = as_utf8(file, data, encoding)
-    if b"\r" in text:
-        text = text.replace(b"\r\n", b"\n")
-    # DuckDB takes a line of spaces, or the end mark of DOS, for a row with one field.
-    if (b" " in text and b"\n " in text) or text.endswith(b"\x1a"):
-        text = re.sub(rb"\n +(?=\n|\Z)", b"\n", text.removesuffix(b"\x1a"))
-    path = Path(file).absolute()
-    if text is not data or is_packed(file) or not path.is_file():
-        folder = tempfile.mkdtemp(prefix="polconf-")
-        weakref.finalize(sheet, shutil.rmtree, folder, ignore_errors=True)
-        (path := Path(folder, "text")).write_bytes(text.removeprefix(b"\xef\xbb\xbf"))
-    return DUCKDB.text(glob.escape(str(path))), len(text)
+def _rows(lines: Sequence[str], separator: str, escape: str | None) -> list[Row]:
+    """As far as they are well formed."""
+    rows: list[Row] = []
+    reader = csv.reader(
+        lines, delimiter=separator, escapechar=escape, strict='\\"' in "".join(lines)
+    )
+    with suppress(csv.Error):
+        rows.extend(map(tuple, reader))
+    return rows
 
 
 class Delimited(Sheet):
-    kind = "CSV"
+    kind, obeys = "CSV", (*Sheet.obeys, "encoding", "separator")
 
-    def __init__(self, file: str, options: ReadOptions) -> None:
-        self.file = file
-        self._path, self._size = _for_duckdb(self, file, options.encoding)
-        # Left to guess, DuckDB can take an apostrophe for a quote and `#1` for a comment.
-        given = "header = false, quote = '\"', comment = '', compression = 'none'"
-        if (separator := options.separator) is not None:
-            given += f", delim = {DUCKDB.text(separator)}"
-        if (skip := options.skip_rows) is not None:
-            given += f", skip = {int(skip)}"
-        found = self._ask(f"FROM sniff_csv({self._path}, {given}, all_varchar = true)")
-        separator, skip, columns, escape = found["Delimiter", "SkipRows", "Columns", "Escape"].row(
-            0
+    def __init__(self, file: File, options: ReadOptions) -> None:
+        text = file.head()
+        lines = islice(
+            io.StringIO(text.removeprefix("\ufeff"), newline=""), options.skip_rows, None
         )
-        self.continental, self._escape = separator == ";", "\\" if escape == "\\" else '"'
-        self._fields = [f"c{index}" for index in range(len(columns))]
-        self._table = self._laid_out(separator, skip, len(columns))
-        self._columns: dict[int, pl.Series] = {}
-        self._filled: pl.Series | None = None
-        super().__init__(file, self._ask(f"FROM {self._table} LIMIT {MOST_TITLE_ROWS + 1}").rows())
+        top = [*islice(lines, MOST_TITLE_ROWS + 2)]
+        top = top[:-1] if len(top) > 2 and not top[-1].endswith(("\n", "\r")) else top
+        separators = [options.separator] if options.separator else "\t;|,"
+        marks = [one for one in separators if any(one in line for line in top)]
+        escapes = [None, "\\"] if any('\\"' in line for line in top) else [None]
+        if not marks and not options.separator and all(" " in line.strip() for line in top[:2]):
+            marks = [" "]
+        tried = {(m, e): _rows(top, m[0], e) for m in marks or separators[-1:] for e in escapes}
 
-    def _laid_out(self, separator: Any, skip: Any, width: int) -> str:
-        columns = ", ".join(f"c{index}: 'VARCHAR'" for index in range(width))
-        return (
-            f"read_csv({self._path}, auto_detect = false, header = false, compression = 'none', "
-            f"hive_partitioning = false, quote = '\"', escape = '{self._escape}', "
-            f"delim = {DUCKDB.text(separator)}, skip = {skip}, columns = {{{columns}}})"
-        )
+        def evenness(layout: tuple[str, str | None]) -> int:
+            return max(Counter(len(r) for r in tried[layout] if len(r) > 1).values(), default=0)
 
-    def _ask(self, sql: str) -> pl.DataFrame:
+        self.separator, self._escape = layout = max(tried, key=evenness)
+        super().__init__(file, options, tried[layout])
+
+    @cached_property
+    def lines(self) -> Lines | None:  # type: ignore[override]
+        above = "".join(map("".join, self._top[: self.header + 1]))
+        is_odd = self._escape or self._options.encoding or re.search('[\r\n"]', above)
+        if is_odd or not self.file.is_stored_plain or len(self.separator.encode()) > 1:
+            return None
+        return even_lines(self.file, self.skip, self.separator, self._not_data)
+
+    def read(self, places: Sequence[int]) -> Iterator[pl.DataFrame]:
         import duckdb
 
-        try:
-            return _ask(sql)
-        except duckdb.InvalidInputException as error:
-            line = re.search(r"CSV Error on Line: (\d+)", str(error))
-            fields = re.search(r"Expected Number of Columns: (\d+) Found: (\d+)", str(error))
-            if "Maximum line size" in str(error):
-                raise SourceError(
-                    f"{self.file!r} has a line of over 2 MB. Check that its quotes are closed, or "
-                    "convert it to Parquet."
-                ) from error
-            if line is None:
-                raise self._uneven() from error
-            cause = f"has {fields[2]} field(s), not {fields[1]}" if fields else "is broken"
-            raise SourceError(
-                f"Line {line[1]} of {self.file!r} {cause}. Check that the file is whole, and that "
-                "text which holds a separator or a quote is quoted, or give separator=."
-            ) from error
-
-    def _uneven(self) -> SourceError:
-        return SourceError(
-            f"The lines of {self.file!r} do not all have the same fields. Check that the file is "
-            "whole and its quotes are closed, or give separator= and skip_rows=."
-        )
-
-    def absent(self, name: str) -> Exception:
-        """One uneven line makes DuckDB see a single column, or take all above it for a title."""
-        start = self._ask(f"SELECT content[:100000] FROM read_text({self._path})").item()
-        field = rf'(?i)(?:^|([,;|\t]))[ "]*{re.escape(name)}[ "]*(?:$|([,;|\t]))'
-        for skip, line in enumerate(start.removeprefix("\ufeff").splitlines()[:MOST_TITLE_ROWS]):
-            if self._header is None and (found := re.search(field, line)):
-                # Read as the header is laid out, so that DuckDB names the line that differs.
-                separator = found[1] or found[2] or ","
-                width = len(next(csv.reader([line], delimiter=separator)))
-                self._ask(f"SELECT count(COLUMNS(*)) FROM {self._laid_out(separator, skip, width)}")
-                return self._uneven()
-        return super().absent(name)
-
-    def _read(self, index: int, header: int) -> pl.Series:
-        if index not in self._columns:
-            named = range(len(self._fields)) if self._size <= _SMALL_FILE else self._found
-            wanted = sorted({*named, index} - self._columns.keys())
-            fields = ", ".join(self._fields[one] for one in wanted)
-            self._columns |= zip(
-                wanted, self._ask(f"SELECT {fields} FROM {self._table}"), strict=True
+        columns = ", ".join(f"c{place}: 'VARCHAR'" for place in range(len(self.names)))
+        with self.file.tidy_path() as path:
+            table = (
+                f"read_csv({DUCKDB.text(glob.escape(path))}, auto_detect = false, header = false, "
+                "compression = 'none', hive_partitioning = false, quote = '\"', "
+                f"escape = '{self._escape or chr(34)}', delim = {DUCKDB.text(self.separator)}, "
+                f"skip = {self.skip}, columns = {{{columns}}})"
             )
-        column = self._columns[index].slice(header + 1)
-        if not column.has_nulls():
-            return column
-        if self._filled is None:
-            filled = f"COALESCE({', '.join(self._fields)}) IS NOT NULL"
-            self._filled = self._ask(f"SELECT {filled} FROM {self._table}").to_series()
-        return column.filter(self._filled.slice(header + 1))
+            try:
+                yield from _batches(self._select(places, table))
+            except (duckdb.InvalidInputException, OSError) as error:
+                if line := re.search(r"CSV Error on Line: (\d+)", str(error)):
+                    raise self._broken(int(line[1]), str(error)) from error
+                raise
+
+    def _broken(self, line: int, complaint: str) -> SourceError:
+        cause = "is broken"
+        cure = (
+            "Check that the file is whole, and that text which holds a separator or a quote is "
+            f"quoted, or give {option('separator')}."
+        )
+        if "Maximum line size" in complaint:
+            cause, cure = "is over 2 MB", "Check that its quotes are closed, or save it as Parquet."
+        elif fields := re.search(r"Expected Number of Columns: (\d+) Found: (\d+)", complaint):
+            cause = f"has {fields[2]} field(s), not {fields[1]}"
+            if {len(row) for row in self._top[self.header + 1 :]} == {len(self.names) + 1}:
+                cure += " If it starts with row names, as R writes them, give that column a name."
+        return SourceError(f"Line {line} of {self.file.path!r} {cause}. {cure}")
 
 
 class JsonLines(Sheet):
-    kind = "JSON Lines"
+    kind, obeys = "JSON Lines or a list of rows", ("decimal", "date_format", "encoding")
 
-    def __init__(self, file: str, options: ReadOptions) -> None:
-        path, _ = _for_duckdb(self, file, options.encoding)
-        self._file = f"{path}, hive_partitioning = false, compression = 'uncompressed'"
+    def __init__(self, file: File, options: ReadOptions) -> None:
+        self.file = file
         every_row = "sample_size = -1, field_appearance_threshold = 0, map_inference_threshold = -1"
-        found = _ask(f"DESCRIBE FROM read_json({self._file}, records = true, {every_row})")
-        # Plain values are read as text, so that they are typed as a CSV's are.
-        types = [kind if kind.endswith("[]") else "VARCHAR" for kind in found["column_type"]]
-        self._types = list(zip(found["column_name"], types, strict=True))
-        super().__init__(file, [found["column_name"].to_list()])
+        (found,) = self._ask(f"DESCRIBE FROM read_json({{}}, {every_row})", records="auto")
+        self._types = found["column_type"].to_list()
+        names = tuple(found["column_name"])
+        if names == ("json",) and not self._types[0].startswith(("STRUCT", "VARCHAR")):
+            names = ()
+        super().__init__(file, options, [names])
+        self._header = 0
 
-    def _read(self, index: int, header: int) -> pl.Series:
-        name, kind = map(DUCKDB.text, self._types[index])
-        read = f"read_json({self._file}, records = true, columns = {{{name}: {kind}}})"
-        return _ask(f"FROM {read}").to_series()
+    def _ask(self, sql: str, records: str = "true") -> Iterator[pl.DataFrame]:
+        with self.file.tidy_path() as path:
+            plainly = "hive_partitioning = false, compression = 'uncompressed'"
+            file = f"{DUCKDB.text(glob.escape(path))}, records = '{records}', {plainly}"
+            yield from _batches(sql.replace("read_json({}", f"read_json({file}", 1))
+
+    @cached_property
+    def _is_one_object(self) -> bool:
+        rows = self._ask("FROM read_json({}, columns = {_: 'JSON'}) LIMIT 2")
+        return sum(map(len, rows)) == 1 and not self.file.head().lstrip("\ufeff \r\n").startswith(
+            "["
+        )
+
+    def _not_rows(self) -> Exception:
+        return SourceError(
+            f"{self.file.path!r} is JSON, but not a list of rows. Write an object for each row, "
+            "as pandas does with orient='records'."
+        )
+
+    def absent(self, name: str) -> Exception:
+        return self._not_rows() if not self.names or self._is_one_object else super().absent(name)
+
+    def list_type(self, place: int) -> pl.DataType | None:
+        kind = self._types[place]
+        if kind.endswith(("]", ")")) and self._is_one_object:
+            raise self._not_rows()
+        if kind.startswith(("STRUCT", "MAP")):
+            raise UsageError(
+                f"Field {self.names[place]!r} of {self.file.path!r} holds objects, such as "
+                f"{listing([kind])}. Write the value that you want as a field of its own."
+            )
+        if not kind.endswith("[]"):
+            return None
+        with shared() as connection:
+            return pl.DataFrame(connection.sql(f"SELECT NULL::{kind}").to_arrow_table()).dtypes[0]
+
+    def read(self, places: Sequence[int]) -> Iterator[pl.DataFrame]:
+        columns, values = [], []
+        for place in places:
+            name, kind = self.names[place], self._types[place]
+            value = DUCKDB.quoted(name)
+            if kind == "JSON":  # Values of several types.
+                complaint = DUCKDB.text(f"field {name!r} holds objects or lists in some rows")
+                is_nested = f"json_type({value}) IN ('OBJECT', 'ARRAY')"
+                value = f"CASE WHEN {is_nested} THEN error({complaint}) ELSE {value} ->> '$' END"
+            elif not kind.endswith("[]"):
+                kind = "VARCHAR"
+            columns.append(f"{DUCKDB.text(name)}: {DUCKDB.text(kind)}")
+            values.append(f"{value} AS c{place}")
+        table = f"read_json({{}}, columns = {{{', '.join(columns)}}})"
+        return self._ask(f"FROM {table} SELECT {', '.join(values)}")
 
 
 class Workbook(Sheet):
-    kind = "a workbook"
+    kind, obeys = "a workbook", (*Sheet.obeys, "sheet")
 
-    def __init__(self, file: str, options: ReadOptions) -> None:
+    def __init__(self, file: File, options: ReadOptions) -> None:
         try:
             import fastexcel
         except ImportError:
             raise UsageError(
-                f"Reading {file!r} needs an extra: pip install 'polconf[xlsx]'."
+                f"Reading {file.path!r} needs an extra: pip install 'polconf[xlsx]'."
             ) from None
-        book = fastexcel.read_excel(unpacked(file))
+        book = fastexcel.read_excel(data := file.unpacked())
         self._sheets = book.sheet_names
         self._sheet = options.sheet or self._sheets[0]
         require_choice("sheet", self._sheet, self._sheets)
-        skip = options.skip_rows or 0
-        self._text, self._numbers = (
-            book.load_sheet(self._sheet, header_row=None, skip_rows=skip, dtypes=dtype).to_polars()
+        as_text, as_numbers = (
+            book.load_sheet(self._sheet, header_row=None, skip_rows=0, dtypes=dtype)
             for dtype in ("string", "float")
         )
-        super().__init__(file, self._text.head(MOST_TITLE_ROWS + 1).rows())
+        columns = {}
+        for column, text, number in zip(
+            as_text.available_columns(), as_text.to_polars(), as_numbers.to_polars(), strict=True
+        ):
+            # As text, the library rounds a number to nine decimals.
+            rounded = (number != text.cast(pl.Float64, strict=False)).fill_null(False)
+            columns[column.absolute_index] = number.cast(pl.String).zip_with(rounded, text)
+        for place, sources in _merged_cells(data, self._sheets.index(self._sheet)).items():
+            if place in columns:
+                rows = range(len(columns[place]))
+                columns[place] = columns[place].gather([sources.get(row, row) for row in rows])
+        cells = pl.DataFrame({f"c{n}": text for n, text in enumerate(columns.values())})
+        self._cells = cells.slice(options.skip_rows or 0)
+        super().__init__(file, options, self._cells.head(MOST_TITLE_ROWS + 2).fill_null("").rows())
 
     def absent(self, name: str) -> Exception:
         if len(self._sheets) == 1:
             return super().absent(name)
         others = listing([sheet for sheet in self._sheets if sheet != self._sheet])
-        return UsageError(f"{super().absent(name)} Or choose among {others} with sheet=.")
+        return UsageError(
+            f"{super().absent(name)} Or choose among {others} with {option('sheet')}."
+        )
 
-    def _read(self, index: int, header: int) -> pl.Series:
-        text, number = self._text.to_series(index), self._numbers.to_series(index)
-        # As text, the library rounds a number to nine decimals.
-        rounded = (number != text.cast(pl.Float64, strict=False)).fill_null(False)
-        filled = self._text.select(pl.any_horizontal(pl.all().is_not_null())).to_series()
-        below = pl.int_range(len(text), eager=True) > header
-        text = number.cast(pl.String).zip_with(rounded, text).filter(filled & below)
+    def sample(self, place: int) -> pl.Series:
+        return pl.Series(dtype=pl.String)
+
+    def read(self, places: Sequence[int]) -> Iterator[pl.DataFrame]:
         # A workbook has no type for a date without a time.
-        return text.str.head(10) if text.str.contains(r"^[\d-]{10} 00:00:00$").all() else text
+        date = pl.all().str.replace(r"^([\d-]{10}) 00:00:00$", "$1")
+        below = self._cells.slice(self.header + 1)
+        return (rows.select(date) for rows in _batches(self._select(places, "cells"), below))
+
+
+def _merged_cells(data: bytes, sheet: int) -> dict[int, dict[int, int]]:
+    """By column, the row whose value each merged cell shows. The library does not tell."""
+    import zipfile
+    from xml.etree.ElementTree import fromstring
+
+    merged: dict[int, dict[int, int]] = {}
+    with suppress(zipfile.BadZipFile, KeyError), zipfile.ZipFile(io.BytesIO(data)) as book:
+        entry = fromstring(book.read("xl/workbook.xml")).findall("{*}sheets/*")[sheet]
+        links = fromstring(book.read("xl/_rels/workbook.xml.rels"))
+        part = next(e.attrib["Target"] for e in links if e.get("Id") in entry.attrib.values())
+        cells = book.read(part[1:] if part.startswith("/") else f"xl/{part}")
+        for letters, top, end in re.findall(rb'mergeCell ref="([A-Z]+)(\d+):\1(\d+)"', cells):
+            place = sum((letter - 64) * 26**power for power, letter in enumerate(letters[::-1]))
+            rows = dict.fromkeys(range(int(top), min(int(end), 2**20)), int(top) - 1)
+            merged.setdefault(place - 1, {}).update(rows)
+    return merged

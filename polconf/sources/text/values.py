@@ -3,152 +3,268 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Sequence
+from itertools import product
 
 import polars as pl
 
-from polconf.errors import DataError, listing
+from polconf.errors import DataError, UsageError, first_line, listing, option
 from polconf.sources.base import ReadOptions
-from polconf.sources.text.dates import as_times
 
-_MISSING = ["NA", "N/A", "n/a", "#N/A", "<NA>", "NULL", "null", "None", "NaN", "nan", "NaT", "\\N"]
-_NO_NUMBER = [*(word for word in _MISSING if word.lower() != "nan"), "-", "?", "."]
-_OTHER_MARK = {".": ",", ",": "."}
+_WORDS = r"NA|N/A|n/a|#N/A|<NA>|NULL|null|None|NaN|nan|NaT|\\N"
+# What stands for a missing value among numbers or dates, though it could be a word among words.
+_MISSING = (
+    rf"^(?:{_WORDS}|(?i:n[./]?a\.?|nan|\(?null\)?|\.[a-z]?)|#[A-Z/0]+[!?]|[-\u2013\u2014?]+)$"
+)
 _SPACES = " '\u2019\u00a0\u202f"
+_ZEROS = r"[.,]0*$"
+# Years have four digits: 1.2.10 is as likely a version, and 01/02/03 could be anything.
+_DATE = r"^(?:\d{4}[-/.]\d\d?[-/.]\d|\w{1,9}[-/. ]\w{1,9},?[-/. ]\d{4}\b)"
+_DAYS = (
+    *(mark.join(order) for mark in "-/." for order in (("%Y", "%m", "%d"), ("%d", "%m", "%Y"))),
+    *("%m/%d/%Y", "%m-%d-%Y", "%d %B %Y", "%d-%B-%Y", "%B %d, %Y", "%B %d %Y"),
+)
+_CLOCKS = {
+    "date": ("",),
+    "time": (" %H:%M:%S%.f", "", " %H:%M", " %I:%M:%S %p", " %I:%M %p"),
+    "instant": (" %H:%M:%S%.f%#z", " %H:%M%#z"),
+}
+_MOST_REMEMBERED = 1_100_000
+Parser = tuple[str, str]
+"""A kind of value, and its decimal mark or the spelling of its day."""
 
 
-def _number_pattern(mark: str) -> str:
-    grouped = rf"[1-9]\d{{0,2}}(?:[{_OTHER_MARK[mark]}{_SPACES}]\d{{3}})+"
-    digits = rf"(?:(?:\d+|{grouped})(?:[{mark}]\d*)?|[{mark}]\d+)"
-    return rf"(?i)^[+\-\u2212]?(?:{digits}(?:e[+-]?\d+|\s?%)?|inf|infinity|nan)$"
+def _numbers(text: pl.Series, mark: str) -> pl.Series:
+    other = "," if mark == "." else "."
+    digits = rf"(?:\d+|[1-9]\d{{0,2}}(?:[{other}{_SPACES}]\d{{3}})+)(?:[{mark}]\d*)?|[{mark}]\d+"
+    number = rf"(?i)^[+\-\u2212]?(?:(?:{digits})(?:e[+-]?\d+|\s?%)?|inf|infinity|nan)$"
+    plain = _only(text, text.str.contains(number)).str.replace_all(f"[{other}{_SPACES}]", "")
+    plain = plain.str.replace_many([mark, "\u2212", "%"], [".", "-", "e-2"])
+    return plain.cast(pl.Float64, strict=False)
 
 
-def _parse(text: pl.Series, mark: str) -> pl.Series:
-    """Null where the text is no number with this decimal mark."""
-    if not text.str.contains(_OTHER_MARK[mark], literal=True).any():
-        simple = text.str.replace(mark, ".", literal=True).cast(pl.Float64, strict=False)
-        if simple.null_count() == text.null_count():
-            return simple
-    plain = (
-        text.str.replace_all(f"[{_OTHER_MARK[mark]}{_SPACES}]", "")
-        .str.replace_many([mark, "\u2212", "%"], [".", "-", "e-2"])
-        .cast(pl.Float64, strict=False)
-    )
-    return plain.zip_with(text.str.contains(_number_pattern(mark)).fill_null(False), plain.clear(1))
+def _times(text: pl.Series, spelling: str) -> pl.Series:
+    if re.search(r"%[HITRs+c]", spelling):
+        return text.str.to_datetime(spelling, time_unit="us", strict=False, cache=False)
+    return text.str.to_date(spelling, strict=False, cache=False)
 
 
-class Typed(NamedTuple):
-    values: pl.Series
-    problem: str | None = None
-    """Why only an audit may use the values."""
+def _only(values: pl.Series, kept: pl.Series) -> pl.Series:
+    return values.zip_with(kept.fill_null(False), values.clear(1)) if len(values) else values
 
 
-@dataclass(frozen=True)
-class Typing:
-    name: str
-    where: str
-    """Names the files in a message."""
-    options: ReadOptions
-    continental: bool
+class Column:
+    """Looks at values until one type is left, and from then on only converts them.
 
-    def typed(self, text: pl.Series, role: str | None) -> Typed:
-        if (missing := self._named_missing()) is not None:
-            text = _without(text, missing)
-        if role is not None and role.startswith(("score", "weight", "count")):
-            return self._strictly_numbers(text)
-        distinct = text.drop_nulls().unique()
-        # Spaces around a value are an accident of saving, and so is one that does not break.
-        tidy = _without(distinct.str.replace_all("\u00a0", " ").str.strip_chars(), [""])
-        words = [] if missing is not None else _MISSING
-        values = self._other_than_text(_without(tidy, words), is_label=role is not None)
-        if values is not None and values.dtype == pl.Null:
-            # A column of nothing but NA is a region, or else labels that have yet to come.
-            if role is not None or tidy.null_count() == len(tidy):
-                return Typed(values.clear(len(text)))
-            values = None
-        if values is not None:
-            return Typed(text.replace_strict(distinct, values, default=None))
-        text = text if tidy.equals(distinct) else text.replace_strict(distinct, tidy, default=None)
-        if role is None or not (doubtful := tidy.filter(tidy.is_in(words)).to_list()):
-            return Typed(text)
-        return Typed(
-            text,
-            f"In column {self.name!r} of {self.where}, {doubtful[0]!r} could be a class or a "
-            f"missing label. If it is missing, give null_values={doubtful[0]!r}; if it is a "
-            "class, give null_values=''.",
-        )
+    `role` is "number", "truth", "pred" or "segment".
+    """
 
-    def _named_missing(self) -> list[str] | None:
-        named = self.options.null_values
-        words = named.get(self.name) if isinstance(named, Mapping) else named
-        return None if words is None else [words] if isinstance(words, str) else list(words)  # type: ignore
+    def __init__(self, name: str, role: str, where: str, options: ReadOptions, comma: bool) -> None:
+        """`comma`: semicolons part the fields, so a point in a number may mark thousands."""
+        self.name, self.role, self._options = name, role, options
+        self._title = f"column {name!r} of {where}"
+        self._is_label, self._usual_mark = role in ("truth", "pred"), "," if comma else "."
+        kinds = ["float"] if role == "number" else ["int", "float"]
+        parsers = [*product(kinds, options.decimal or (",." if comma else ".,"))]
+        if role == "segment":
+            given = [("given", options.date_format)] if options.date_format else []
+            parsers = [*given, *parsers, *product(_CLOCKS, _DAYS)]
+        # Those that fit so far, each with a digest of what it has made of the values.
+        self._fitting = dict.fromkeys(parsers if role == "number" else [("bool", ""), *parsers], 0)
+        self._seen = pl.Series(dtype=pl.String)
+        self.null_values: Sequence[str] | None = None
+        self.dtype: pl.DataType | None = None
+        self.is_binary = self.is_compared_as_text = self._is_ambiguous = False
+        self._parser: Parser | None = None
+        self._spellings: dict[str, str] = {}
 
-    def _strictly_numbers(self, text: pl.Series) -> Typed:
-        if not self.continental and self.options.decimal != ",":
-            plain = text.cast(pl.Float64, strict=False)
-            if plain.null_count() == text.null_count():
-                return Typed(plain)
-        text = _without(text.str.strip_chars(), ["", *_NO_NUMBER])
-        readings = self._readings(text)
-        best = min(readings, key=pl.Series.null_count)
-        if best.null_count() > text.null_count():
-            strangers = text.filter(best.is_null()).drop_nulls().unique(maintain_order=True)
-            return Typed(
-                best.set(best.is_null() & text.is_not_null(), float("nan")),
-                f"Column {self.name!r} of {self.where} must hold numbers, but holds "
-                f"{listing(strangers.head(4).to_list(), 3)}. Correct that or, if it stands for "
-                "a missing value, name it in null_values=.",
+    def _parse(self, text: pl.Series, kind: str, spelling: str) -> pl.Series:
+        """Null where the text is no such value."""
+        if kind == "bool":
+            lower = text.str.to_lowercase()
+            return _only(lower == "true", lower.is_in(["true", "false"]))
+        if kind == "given":
+            try:
+                return _times(text, spelling)
+            except pl.exceptions.PolarsError as error:
+                given = option("date_format", spelling)
+                raise UsageError(f"{given} is unusable: {first_line(error)}") from None
+        if kind in _CLOCKS:
+            text = _only(text, text.str.contains(_DATE)).str.replace(r"(\d)T(\d)", "$1 $2")
+            text = text.str.replace(r" ?(Z|UTC)$", "+00")
+            times = _times(text, spelling + _CLOCKS[kind][0])
+            for clock in _CLOCKS[kind][1:]:
+                if times.null_count() > text.null_count():
+                    times = times.fill_null(_times(text, spelling + clock).cast(times.dtype))
+            return times
+        if self.role != "number":
+            # As numbers, `01` and `1` would be one. So would a dialling code and its digits.
+            code = r"^[+-]?0\d|%|\d[eE]\d{2}|^[a-zA-Z]" + ("" if self._is_label else r"|^\+|[eE]\d")
+            text = _only(text, ~text.str.contains(code))
+        exact = text.str.replace(rf"[{spelling}]0*$", "").cast(pl.Int64, strict=False)
+        if kind == "int" and exact.null_count() == text.null_count():
+            return exact
+        numbers = _numbers(text, spelling)
+        if self.role != "number":
+            numbers = _only(numbers, numbers.abs() < 2**53)
+        if kind == "float":
+            return numbers
+        return exact.fill_null(_only(numbers, numbers == numbers.floor()).cast(pl.Int64))
+
+    def _tidy(self, text: pl.Series) -> pl.Series:
+        """Spaces around a value are an accident of saving, and so is one that does not break."""
+        text = text.str.replace(r'^ +"(.*)" *$', "$1").str.replace_all("\u00a0", " ")
+        text = text.str.strip_chars()
+        named = pl.Series(["", *(self.null_values or ())])
+        text_, named = (one.str.replace(rf"(\d){_ZEROS}", "$1") for one in (text, named))
+        return _only(text, ~text_.is_in(named.implode()))
+
+    def _known(self, text: pl.Series) -> pl.Series:
+        """Without the usual marks for a missing value, unless the user has said there are none."""
+        if self.role != "number" and self.null_values is not None and not any(self.null_values):
+            return text
+        is_nan = (text.str.to_lowercase() == "nan") & (self.role == "number")
+        return _only(text, ~text.str.contains(_MISSING) | is_nan)
+
+    def see(self, text: pl.Series) -> None:
+        """Settles the type at once if no later value could change it."""
+        if self.role == "number" and self._usual_mark == "." and ("float", ".") in self._fitting:
+            numbers = text.filter(text.str.contains(".", literal=True)).cast(
+                pl.Float64, strict=False
             )
-        for other in readings:
-            if other.null_count() == best.null_count() and not other.equals(best):
-                raise DataError(
-                    f"In column {self.name!r} of {self.where}, {text.filter(other != best)[0]!r} "
-                    "could hold a decimal or a thousands mark. Give decimal='.' or decimal=','."
+            if len(numbers) and not numbers.has_nulls() and not text.str.contains(",").any():
+                self._parser, self.dtype = ("float", "."), pl.Float64()
+                return
+        text = self._tidy(text.unique()).drop_nulls()
+        if len(self._seen) < _MOST_REMEMBERED:
+            self._seen = pl.concat([self._seen, text]).unique()
+        known = self._known(text).drop_nulls()
+        if self.role == "number":
+            known = known.filter(_numbers(known, ".").fill_null(_numbers(known, ",")).is_not_null())
+        marks = [mark for mark in ".," if known.str.contains(mark, literal=True).any()]
+        unlikely = ".,".replace(marks[0], "") if marks == [self._usual_mark] else None
+        may_be_dates = known.head(1).str.contains(_DATE).all()
+        self._fitting = dict(self._fitting)
+        for parser in [*reversed(self._fitting)] if len(known) else ():
+            is_out = parser[1] == unlikely and (parser[0], marks[0]) in self._fitting
+            is_out = is_out or (parser[0] in _CLOCKS and not may_be_dates)
+            if is_out or any(
+                (values := self._parse(some, *parser)).has_nulls() for some in (known[:1], known)
+            ):
+                if self.role != "number" or len(self._fitting) > 1:
+                    del self._fitting[parser]
+            else:
+                alike = values.cast(pl.Datetime if values.dtype.is_temporal() else pl.Float64)
+                self._fitting[parser] += int((alike.hash() // 2**32).sum())
+        if self._is_label:
+            # A third label is an error in a binary task, whatever its type.
+            is_clear = self.is_binary and len(self._seen) == len(known) == 2
+            is_clear = is_clear and any(kind in ("bool", "int") for kind, _ in self._fitting)
+            is_clear = is_clear and self._parse(known, *next(iter(self._fitting))).n_unique() == 2
+        else:
+            is_clear = len(self._fitting) == (1 if self.role == "number" else 0)
+        if is_clear:
+            self.settle()
+
+    def settle(self) -> None:
+        parser = next(iter(self._fitting), None)
+        known = self._known(self._seen).drop_nulls()
+        self._is_ambiguous = len({*self._fitting.values()}) > 1
+        if self.role == "number":
+            self._parser, self.dtype = parser, pl.Float64()
+        elif known.is_empty():
+            # A column of nothing but NA is a region, or else labels that have yet to come.
+            self.dtype = pl.Null() if self._is_label or self._seen.is_empty() else pl.String()
+        elif parser is None or (self._is_ambiguous and parser[0] != "given"):
+            self.dtype = pl.String()
+        else:
+            values = self._parse(known, *parser)
+            # Version 1.10 is not 1.1.
+            merges = values.n_unique() < known.str.replace(_ZEROS, "").n_unique()
+            is_text = parser[0] == "float" and merges and self.role != "pred"
+            self._parser, self.dtype = (None, pl.String()) if is_text else (parser, values.dtype)
+
+    def compare_as_text(self, columns: Sequence[Column]) -> None:
+        """Gives each number or boolean one spelling in all the columns. The truth is the first.
+
+        Spellings that the truth itself tells apart, such as 1.1 and 1.10, stay apart.
+        """
+        self.dtype, self.is_compared_as_text = (
+            pl.String(),
+            self.dtype != pl.String or not self._is_label,
+        )
+        if self._is_label:
+            text = pl.concat([column._seen for column in columns]).unique().sort()
+            value = self._parse(text, "float", self._options.decimal or self._usual_mark)
+            value = value.fill_null(self._parse(text, "float", "."))
+            value = value.fill_null(self._parse(text, "bool", "").cast(pl.Float64))
+            spelled = pl.col("text")
+            true = spelled.filter(spelled.is_in(columns[0]._seen.implode()))
+            is_one = true.str.to_lowercase().str.replace(rf"^\+|{_ZEROS}", "").n_unique() <= 1
+            shortest = spelled.get(spelled.str.len_chars().arg_min())
+            rows = pl.DataFrame({"text": text, "value": value}).drop_nulls()
+            rows = rows.group_by("value").agg(spelled, shortest=shortest, is_one=is_one)
+            pairs = rows.filter("is_one").select("text", "shortest").rows()
+            self._spellings = {one: to for all_, to in pairs for one in all_ if one != to}
+            self.is_compared_as_text |= bool(self._spellings)
+
+    def convert(self, text: pl.Series, *, is_bare: bool, strict: bool) -> pl.Series:
+        """`is_bare`: no value has spaces or quotes. Unless `strict`, a word among scores is NaN."""
+        assert self.dtype is not None
+        if self.dtype.is_nested():
+            return text.cast(self.dtype)
+        if self.dtype == pl.Null:
+            return pl.Series(dtype=pl.Null).clear(len(text))
+        is_usual = not self.null_values and not self.is_compared_as_text
+        if is_usual and self._parser in (("int", "."), ("float", ".")) and not self._is_ambiguous:
+            if (quick := text.cast(self.dtype, strict=False)).null_count() == text.null_count():
+                return (
+                    quick.fill_nan(None)
+                    if self.role == "segment" and quick.dtype.is_float()
+                    else quick
                 )
-        return Typed(best)
+        elif is_usual and is_bare and self.dtype == pl.String and not self._is_label:
+            return text
+        distinct = text.drop_nulls().unique(maintain_order=True)
+        tidy = self._tidy(distinct)
+        tidy = tidy if self._parser is None else self._known(tidy)
+        values = (
+            self._as_text(tidy, strict) if self.dtype == pl.String else self._typed(tidy, strict)
+        )
+        return text.replace_strict(distinct, values, default=None, return_dtype=self.dtype)
 
-    def _readings(self, text: pl.Series) -> list[pl.Series]:
-        """The numbers, by each decimal mark that the column may have."""
-        if (mark := self.options.decimal) is not None:
-            return [_parse(text, mark)]
-        if not text.str.contains(",", literal=True).any() and not self.continental:
-            return [_parse(text, ".")]
-        if not text.str.contains(".", literal=True).any() and self.continental:
-            return [_parse(text, ",")]
-        return [_parse(text, mark) for mark in ".,"]
+    def _as_text(self, text: pl.Series, strict: bool) -> pl.Series:
+        if not self._is_label:
+            whole = self._parse(text, "int", ".") if self.is_compared_as_text else text
+            return whole.cast(pl.String).fill_null(text)
+        has_numbers = self._seen.str.contains(r"^-?\d").any()
+        doubtful = text.filter(text.str.contains(_MISSING if has_numbers else f"^(?:{_WORDS})$"))
+        if strict and self.null_values is None and len(doubtful):
+            raise DataError(
+                f"In {self._title}, {doubtful[0]!r} could be a class or a missing label. If it is "
+                f"missing, give {option('null_values', doubtful[0])}; if it is a class, give "
+                f"{option('null_values', '')}."
+            )
+        return text.replace(self._spellings) if self._spellings else text
 
-    def _other_than_text(self, text: pl.Series, *, is_label: bool) -> pl.Series | None:
-        """Nulls, booleans, numbers or times, if all of the values are one of those."""
-        if text.null_count() == len(text):
-            return pl.Series(dtype=pl.Null)
-        lower = text.str.to_lowercase()
-        if lower.is_in(["true", "false"]).all():
-            return lower == "true"
-        times = None if is_label else as_times(text, self.options.date_format)
-        return self._lossless_numbers(text) if times is None else times
-
-    def _lossless_numbers(self, text: pl.Series) -> pl.Series | None:
-        """None where numbers would merge `01` with `1`, or version `1.10` with `1.1`."""
-        known = text.drop_nulls()
-        if (
-            not re.match(r"[+\-\u2212]?[\d.,]", known[0])
-            or text.str.contains(r"^[+-]?0\d|%|^\+").any()
-        ):
-            return None
-        whole = text.str.replace(r"[.,]0{0,2}$", "")
-        if whole.str.contains(r"^-?\d+$").all():
-            integers = whole.cast(pl.Int64, strict=False)
-            return integers if integers.null_count() == text.null_count() else None
-        fitting = [r for r in self._readings(text) if r.null_count() == text.null_count()]
-        if not fitting or not fitting[0].equals(fitting[-1]):
-            return None
-        numbers = fitting[0]
-        if (numbers == numbers.floor()).all() and (numbers.abs() < 2**53).all():
-            return numbers.cast(pl.Int64) if not text.str.contains("[eE]").any() else None
-        return numbers if numbers.n_unique() == whole.n_unique() else None
-
-
-def _without(text: pl.Series, words: list[str]) -> pl.Series:
-    return text.set(text.is_in(words).fill_null(False), None) if words else text
+    def _typed(self, text: pl.Series, strict: bool) -> pl.Series:
+        assert self._parser is not None
+        values = self._parse(text, *self._parser)
+        if self.role == "number" and self._is_ambiguous:
+            for unclear in text.filter(_numbers(text, ".") != _numbers(text, ","))[:1]:
+                raise DataError(
+                    f"In {self._title}, {unclear!r} could hold a decimal or a thousands mark. "
+                    f"Give {option('decimal', '.')} or {option('decimal', ',')}."
+                )
+        is_strange = values.is_null() & text.is_not_null()
+        if is_strange.any() and (strict or self.role != "number"):
+            wanted = "two labels" if self.is_binary else "numbers with one decimal mark"
+            raise DataError(
+                f"C{self._title[1:]} must hold {wanted}, but also holds "
+                f"{listing(text.filter(is_strange)[:4].to_list(), 3)}. Correct that or, if it "
+                f"stands for a missing value, name it in {option('null_values')}."
+            )
+        if self.role != "number":
+            return values
+        named = pl.Series(self.null_values or (), dtype=pl.String).cast(pl.Float64, strict=False)
+        return _only(values, ~values.is_in(named.implode())).set(is_strange, float("nan"))

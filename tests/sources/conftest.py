@@ -1,0 +1,11 @@
+import pytest
+
+
+@pytest.fixture
+def save(tmp_path):
+    def save(content, name="rows.csv"):
+        (path := tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return path
+
+    return save
