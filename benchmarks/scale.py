@@ -1,6 +1,6 @@
 """Peak memory of a whole process on tables far larger than it, with the answers checked.
 
-python -m benchmarks.scale --write      # needs Linux, and 12 GB of disk
+python -m benchmarks.scale --write      # needs Linux, 20 GB of disk, and 8 GiB of memory for scors
 """
 
 import argparse
@@ -21,11 +21,18 @@ from benchmarks.page import replace_table
 
 FILE_ROWS = 10_000_000
 SCRIPT = """
-import json, re, sys, polconf
+import json, re, sys
 path, options, names, by = json.loads(sys.argv[1])
-result = polconf.binary(path, truth="y", **options).metrics(names, by=by).collect()
+if options["engine"] == "scors":
+    import polars, scors
+    rows = polars.read_parquet(path)
+    found = [[scors.roc_auc(rows["y"].to_numpy(), rows["p"].to_numpy())]]
+else:
+    import polconf
+    query = polconf.binary(path, truth="y", **options).metrics(names, by=by)
+    found = query.collect().select(names).rows()
 peak = re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1]
-print(json.dumps([result.select(names).rows(), int(peak) / 2**20]))
+print(json.dumps([found, int(peak) / 2**20]))
 """
 
 
@@ -50,30 +57,55 @@ def distinct_scores(folder, files):
         ranks = random.permutation(FILE_ROWS) * files + index
         truth[ranks] = y = random.random(FILE_ROWS) < 0.1 + 0.4 * ranks / rows
         pl.DataFrame({"y": y, "p": ranks / rows}).write_parquet(folder / f"{index}.parquet")
-    ranks = np.flatnonzero(truth)
-    positives, negatives_below = len(ranks), ranks - np.arange(len(ranks))
-    gaps = negatives_below / (rows - positives) - np.arange(positives) / positives
-    return [[negatives_below.mean() / (rows - positives), gaps.max()]]
+    positives, seen, pairs, gap = int(truth.sum()), 0, 0, 0.0
+    for start in range(0, rows, FILE_ROWS):
+        ranks = start + np.flatnonzero(truth[start : start + FILE_ROWS])
+        positives_below = seen + np.arange(len(ranks))
+        negatives_below = ranks - positives_below
+        gaps = negatives_below / (rows - positives) - positives_below / positives
+        seen, pairs = seen + len(ranks), pairs + int(negatives_below.sum())
+        gap = gaps.max(initial=gap)
+    return [[pairs / positives / (rows - positives), gap]]
 
 
-COUNTS, RANKING = ["tp", "recall"], ["roc_auc", "ks"]
-WORKS = [
-    ("counts and rates, 1 billion rows, 20 segments", "1B", {"pred": "yhat"}, COUNTS, "region", 1),
-    ("counts and rates, 4.3 billion rows in one cell", "4.3B", {"pred": "yhat"}, COUNTS, None, 1),
+COUNTS = {"pred": "yhat"}, ["tp", "recall"]
+RANKING = {"score": "p"}, ["roc_auc", "ks"]
+LIMITED = {"score": "p", "memory_limit": "1GB"}, ["roc_auc", "ks"]
+# Each table, and its runs: the work, the engine, options and metrics, `by`, and the most GiB.
+TABLES = [
     (
-        'roc_auc and ks, 200M distinct scores, `memory_limit="1GB"`',
-        "200M",
-        {"score": "p", "memory_limit": "1GB"},
-        RANKING,
-        None,
-        2,
+        lambda folder: repeated_labels(folder, 100, "region"),
+        [
+            ("counts and rates, 1 billion rows, 20 segments", engine, COUNTS, "region", 1)
+            for engine in ("polars", "duckdb")
+        ],
+    ),
+    (
+        lambda folder: repeated_labels(folder, 430, None),
+        [
+            ("counts and rates, 4.3 billion rows in one cell", engine, COUNTS, None, 1)
+            for engine in ("polars", "duckdb")
+        ],
+    ),
+    (
+        lambda folder: distinct_scores(folder, 20),
+        [
+            ("roc_auc and ks, 200M distinct scores", "polars", RANKING, None, 1),
+            ("roc_auc alone, 200M distinct scores", "scors", RANKING, None, None),
+            (
+                'roc_auc and ks, 200M distinct scores, `memory_limit="1GB"`',
+                "duckdb",
+                LIMITED,
+                None,
+                2,
+            ),
+        ],
+    ),
+    (
+        lambda folder: distinct_scores(folder, 100),
+        [("roc_auc and ks, 1 billion distinct scores", "polars", RANKING, None, 2)],
     ),
 ]
-TABLES = {
-    "1B": lambda folder: repeated_labels(folder, 100, "region"),
-    "4.3B": lambda folder: repeated_labels(folder, 430, None),
-    "200M": lambda folder: distinct_scores(folder, 20),
-}
 
 
 def measure(*arguments):
@@ -89,15 +121,15 @@ def main():
     choice.add_argument("--write", action="store_true")
     options = parser.parse_args()
     lines = ["| work | engine | seconds | peak, GiB | target |", "|---|---|--:|--:|---|"]
-    for work, table, roles, names, by, most in WORKS:
+    for make, runs in TABLES:
         with tempfile.TemporaryDirectory() as folder:
-            expected = cache(TABLES[table])
-            for engine in ("polars", "duckdb"):
+            expected = cache(make)
+            for work, engine, (roles, names), by, most in runs:
                 if re.search(options.only, f"{work} {engine}"):
-                    answer = expected(Path(folder))
+                    answer = np.array(expected(Path(folder)))
                     found, peak, seconds = measure(folder, roles | {"engine": engine}, names, by)
-                    np.testing.assert_allclose(found, answer, rtol=1e-11)
-                    target = f"{most} GiB{', missed' * (peak > most)}"
+                    np.testing.assert_allclose(found, answer[:, : len(found[0])], rtol=1e-11)
+                    target = f"{most} GiB{', missed' if peak > most else ''}" if most else ""
                     lines.append(f"| {work} | {engine} | {seconds:.0f} | {peak:.2f} | {target} |")
                     print(lines[-1], flush=True)
     if options.write:

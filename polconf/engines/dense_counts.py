@@ -66,4 +66,5 @@ def count_cells(step: Step, plan: Callable[[Step], pl.LazyFrame]) -> pl.DataFram
     for key, size in reversed(sizes.items()):
         value, rest = rest % size + ranges[key][0], rest // size
         columns[key] = pl.when(value <= ranges[key][1]).then(value).cast(schema[key])
-    return pl.LazyFrame({"cell": filled, "rows": counts[filled]}).select(**columns).collect()
+    cells = pl.LazyFrame({"cell": filled, "rows": counts[filled]}).select(**columns).collect()
+    return cells if cells[step.keys[0]].has_nulls() else cells.set_sorted(step.keys[0])

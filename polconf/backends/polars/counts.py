@@ -119,7 +119,9 @@ def rank(rows: Iterable[Rows], terms: Mapping[str, Term], room: float) -> Rows:
         ops = {name: part.op for name, part in parts.items()} | {"segment": "max"}
         found = {name: _reduce(ops[name], values, bounds[:-1]) for name, values in found.items()}
     value = Evaluator(found.__getitem__)
-    return found | {name: value(term) for name, term in formulas.items()}
+    return {n: value(term) for n, term in formulas.items()} | {
+        n: found[n] for n in found.keys() - parts
+    }
 
 
 def rank_arrays(

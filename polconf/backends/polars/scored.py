@@ -96,8 +96,8 @@ def run(
     rows: pl.LazyFrame, step: Scored, room: float, check: Callable[[int], None]
 ) -> pl.LazyFrame:
     """A `Rank` keeps `room` bytes of rows in memory. The others `check` how many rows they give."""
-    schema = rows.collect_schema()
-    segments = _Segments(pl.DataFrame(schema={key: schema[key] for key in step.keys}))
+    keys = rows.select(step.keys).collect_schema() if step.keys else pl.Schema()
+    segments = _Segments(pl.DataFrame(schema=keys))
     parts = segments.number(rows.cast({"actual": pl.UInt8}))
     if isinstance(step, Placements):
         held, height = [], 0
@@ -111,11 +111,12 @@ def run(
         return whole.with_columns(placed).lazy().cast({"actual": pl.Boolean}).select(step.names)
     if isinstance(step, Rank):
         found = counts.rank(map(_to_rows, parts), step.columns, room)
-        frames = [pl.DataFrame(found, nan_to_null=True)] if found else []
+        columns = [pl.Series(name, values, nan_to_null=True) for name, values in found.items()]
+        frames = [pl.DataFrame(columns)] if found else []
     else:
         assert isinstance(step, Sweep)
         frames = runs.in_bands((_to_rows(p, carry=step.carry) for p in parts), _sweep, inf, check)
     if not frames:
-        types = {name: schema[name] if name in step.keys else pl.Float64 for name in step.names}
+        types = {name: keys.get(name, pl.Float64()) for name in step.names}
         return pl.LazyFrame(schema=types).clear(int(isinstance(step, Rank) and not step.keys))
     return segments.with_keys(pl.concat(frames)).select(step.names)
