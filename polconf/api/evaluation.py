@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from polconf.report.comparisons import Challengers
 
 TaskT = TypeVar("TaskT", bound=Task)
+ClassScores = Mapping[Any, str] | str
 
 
 class Evaluation(Generic[TaskT]):
@@ -99,7 +100,8 @@ class Evaluation(Generic[TaskT]):
             zero_division: For several classes: the value of a class whose rate is undefined.
             ci: A level such as 0.95, which adds `<metric>_low` and `<metric>_high`.
             ci_for: The metrics that get intervals. Defaults to all.
-            ci_method: "auto" takes a closed form where there is one; "bootstrap" always resamples.
+            ci_method: "auto" linearises, but resamples small segments; "linear" linearises those
+                too, and "bootstrap" always resamples.
             resamples: How many the bootstrap draws. Defaults to 1,000.
             seed: The same seed gives the same bootstrap on every engine. Defaults to 0.
 
@@ -136,7 +138,8 @@ class Evaluation(Generic[TaskT]):
             zero_division: The value of a rate that is undefined.
             ci: A level such as 0.95, which adds `<metric>_low` and `<metric>_high`.
             ci_for: The metrics that get intervals. Defaults to all.
-            ci_method: "auto" takes a closed form where there is one; "bootstrap" always resamples.
+            ci_method: "auto" linearises, but resamples small segments; "linear" linearises those
+                too, and "bootstrap" always resamples.
             resamples: How many the bootstrap draws. Defaults to 1,000.
             seed: The same seed gives the same bootstrap on every engine. Defaults to 0.
 
@@ -179,7 +182,8 @@ class Evaluation(Generic[TaskT]):
             average: For several classes: "macro" (what "auto" takes), "micro" or "weighted".
             zero_division: For several classes: the value of a class whose rate is undefined.
             ci: The level of the intervals.
-            ci_method: "auto" takes a closed form where there is one; "bootstrap" always resamples.
+            ci_method: "auto" linearises, but resamples small segments; "linear" linearises those
+                too, and "bootstrap" always resamples.
             resamples: How many the bootstrap draws. Defaults to 1,000.
             seed: The same seed gives the same bootstrap on every engine. Defaults to 0.
 
@@ -224,12 +228,12 @@ class Evaluation(Generic[TaskT]):
         self,
         names: Names = None,
         *,
-        score: str | None = None,
-        pred: str | None = None,
-        scores: Mapping[Any, str] | None = None,
-        threshold: float | None = None,
-        other_higher_is: Outcome | None = None,
-        other_score_is: ScoreIs | None = None,
+        score: str | Sequence[str] | None = None,
+        pred: str | Sequence[str] | None = None,
+        scores: ClassScores | Sequence[ClassScores] | None = None,
+        threshold: float | Sequence[float | None] | None = None,
+        other_higher_is: Outcome | Sequence[Outcome | None] | None = None,
+        other_score_is: ScoreIs | Sequence[ScoreIs | None] | None = None,
         missing_pred: MissingPred | None = None,
         by: By = None,
         average: Average | Literal["auto"] = "auto",
@@ -242,8 +246,12 @@ class Evaluation(Generic[TaskT]):
         """A row for each segment and metric: this model less another on the same rows.
 
         The test is paired: DeLong's for roc_auc and gini, McNemar's for accuracy and error rate,
-        and the bootstrap for the rest. The other model's scores are read as this one's only if both
-        lie in [0, 1] or neither does.
+        and by linearisation for the rest. The other model's scores are read as this one's only if
+        both lie in [0, 1] or neither does. It gets `fixed` rows right that this model gets wrong,
+        and `broken` rows wrong that this one gets right.
+
+        For several other models, list their columns; each of their settings is then one for all or
+        a list. The result names them in `other`, and `p_adjusted` allows for their number.
 
         Args:
             names: Metrics, as a list or with commas, or "all". Defaults to roc_auc and accuracy.
@@ -259,7 +267,8 @@ class Evaluation(Generic[TaskT]):
             average: For several classes: "macro" (what "auto" takes), "micro" or "weighted".
             zero_division: For several classes: the value of a class whose rate is undefined.
             ci: The level of the intervals.
-            ci_method: "auto" takes a closed form where there is one; "bootstrap" always resamples.
+            ci_method: "auto" linearises, but resamples small segments; "linear" linearises those
+                too, and "bootstrap" always resamples.
             resamples: How many the bootstrap draws. Defaults to 1,000.
             seed: The same seed gives the same bootstrap on every engine. Defaults to 0.
 
@@ -273,11 +282,11 @@ class Evaluation(Generic[TaskT]):
         if missing_pred is not None:
             data = replace(data, task=self.task.of(self.task.source, missing_pred=missing_pred))
         model = {"score": score, "pred": pred, "scores": scores, "threshold": threshold}
-        other = OtherModel.of(
+        others = OtherModel.several(
             data.task, **model, higher_is=other_higher_is, score_is=other_score_is
         )
         confidence = Confidence.of(ci, ci_method=ci_method, resamples=resamples, seed=seed)
-        return compare(data, other, names, by, self._averaging(average, zero_division), confidence)
+        return compare(data, others, names, by, self._averaging(average, zero_division), confidence)
 
     @checks_keywords
     def audit(self, id: str | Iterable[str] | None = None, by: By = None) -> Query:

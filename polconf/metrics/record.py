@@ -61,7 +61,7 @@ class Metric:
     parameter: Parameter | None = None
     needs_only: Roles | None = None
     """For a rate that is the same whatever the truth, or whatever the prediction."""
-    statistic: Literal["share of rows", "auc", "maximum"] | None = None
+    statistic: Literal["share of rows", "auc", "area", "maximum"] | None = None
     """What kind of figure it is, where that decides how its interval and its test are found."""
     needs_probabilities: bool = False
     needs_order: bool = False

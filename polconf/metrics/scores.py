@@ -44,6 +44,7 @@ SCORE_METRICS = (
         kind="ranking",
         formula="clip(sum(mass * tp / (tp + fp)) / largest(positives), 0, 1)",
         description="Mean precision at the positives: the step sum under the PR curve.",
+        statistic="area",
         null_when="there are no positives",
     ),
     Metric(
@@ -69,6 +70,7 @@ SCORE_METRICS = (
             "chance": "max_fpr**2 / 2",
         },
         description="Area under the ROC curve up to max_fpr, scaled so that chance is 0.5.",
+        statistic="area",
         null_when=_ONE_CLASS,
         parameter=Parameter("max_fpr", 0.1, lambda fpr: 0 < fpr <= 1, "above 0 and at most 1"),
     ),

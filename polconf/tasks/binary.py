@@ -353,6 +353,7 @@ class BinaryTask(Task):
         metrics, per_class = needs.metrics, needs.averaging.per_class
         losses, sums = metrics.of("loss"), needs.sums(weighted=self.weighted)
         aggregates = self.segment_sizes(needs) | {asked.slot: self.loss(asked) for asked in losses}
+        aggregates |= needs.of_rows
         for one in sums:
             aggregates |= {prefix_of(*one) + n: term for n, term in self.counts(*one).items()}
         (bins,) = self.loss_columns(losses)

@@ -10,8 +10,8 @@ from polconf.errors import UsageError, method, option, require_choice
 from polconf.ir.plan import Plan
 from polconf.ir.terms import Term, add_up, col
 from polconf.metrics.averages import AVERAGES, Average
-from polconf.metrics.record import ANSWERED, CLASSIFIED, COUNTS, LABELLED, SCORED, Metric, Roles
-from polconf.metrics.registry import Request, request
+from polconf.metrics.record import ANSWERED, CLASSIFIED, COUNTS, LABELLED, SCORED, Roles
+from polconf.metrics.registry import Request
 from polconf.metrics.selection import MetricSelection
 from polconf.tasks.columns import require_number
 from polconf.tasks.segments import Segments
@@ -23,7 +23,6 @@ Sums = tuple[Roles, Measure]
 
 _ROWS_PREFIX = {CLASSIFIED: "", ANSWERED: "answered_", LABELLED: "labelled_", SCORED: "scored_"}
 _MEASURE_PREFIX = {"mass": "", "squares": "squared_", "rows": "unweighted_"}
-AUC = request("roc_auc")
 
 
 def prefix_of(roles: Roles, measure: Measure = "mass") -> str:
@@ -56,31 +55,6 @@ class Proportion(NamedTuple):
     mass: Term
     squares: Term
     hit_squares: Term
-
-
-class RankSums(NamedTuple):
-    """A row's placement is the share of the other class that scores above it."""
-
-    auc: Term
-    positives: Term
-    negatives: Term
-    positive_squares: Term
-    """The mean of the positives' squared placements."""
-    negative_squares: Term
-
-
-_RANK_FORMULAS = {
-    "positives": "largest(positives)",
-    "negatives": "largest(negatives)",
-    "positive_squares": "sum(mass / positives * (fp + fp_above)**2) / (4 * largest(negatives)**2)",
-    # The negatives' squares telescope to a sum over the positives, so one pass gives both.
-    "negative_squares": "sum(mass / positives * ((tp + tp_above) * (negatives - fp)"
-    " + (fp - fp_above) * (tp + 3 * tp_above) / 4)) / (largest(negatives) * largest(positives))",
-}
-_RANK_SUMS = [
-    AUC,
-    *(Request(Metric(n, "ranking", text, ""), f"_{n}") for n, text in _RANK_FORMULAS.items()),
-]
 
 
 def _addends(term: Term) -> list[str]:
@@ -137,6 +111,10 @@ class Needs:
     """Count the rows that have these roles in each cell, whatever they weigh."""
     tallies: Mapping[str, Term] = field(default_factory=dict)
     """More columns: how many of a segment's clean rows meet each condition."""
+    of_rows: Mapping[str, Term] = field(default_factory=dict)
+    """For a binary task, more columns: aggregates of a segment's clean rows."""
+    of_ranks: Mapping[str, Term] = field(default_factory=dict)
+    """For one class against the rest, more columns: aggregates of the `Rank`."""
 
     @property
     def roles(self) -> Roles:
@@ -153,10 +131,8 @@ class Needs:
 
     def rank_terms(self, *, averaged: bool = False) -> dict[str, Term]:
         """The aggregates of a `Rank`."""
-        ranking = self.metrics.of("ranking")
-        if not averaged and any(asked.metric.statistic == "auc" for asked in self.variances):
-            ranking += _RANK_SUMS
-        return {asked.slot: asked.term for asked in ranking}
+        terms = {asked.slot: asked.term for asked in self.metrics.of("ranking")}
+        return terms if averaged else {**terms, **self.of_ranks}
 
 
 @dataclass(frozen=True)
@@ -201,12 +177,6 @@ class Summary:
             return Proportion(col(asked.slot), mass, mass, mass * col(asked.slot))
         squares = col(f"{prefix_of(asked.roles, 'squares')}mass")
         return Proportion(col(asked.slot), mass, squares, squares * col(f"squared_{asked.slot}"))
-
-    def rank_sums(self, asked: Request) -> RankSums | None:
-        """For one of `needs.variances`, if it is made from the AUC of one class."""
-        if self.averaged or asked.metric.statistic != "auc":
-            return None
-        return RankSums(*(col(one.slot) for one in _RANK_SUMS))
 
 
 def size_column(roles: Roles, needs: Needs) -> str:

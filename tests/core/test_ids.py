@@ -106,10 +106,10 @@ def test_few_values_are_not_read_twice(ids, monkeypatch):
 
 
 def test_the_bootstrap_counts_classes_as_it_counts_segments(monkeypatch):
-    monkeypatch.setattr(bootstrap, "MOST_BOOTSTRAP_CELLS", 200)
+    monkeypatch.setattr(bootstrap, "BOOTSTRAP_CELLS", replace(bootstrap.BOOTSTRAP_CELLS, most=200))
     ev = pcf.multiclass({"y": range(11)}, truth="y", pred="y")
-    with pytest.raises(pcf.UsageError, match="takes 10 segments and classes, not 11"):
-        ev.metrics("f1", ci=0.95).collect()
+    with pytest.raises(pcf.UsageError, match="each of 11 segments or classes"):
+        ev.metrics("f1", ci=0.95, ci_method="bootstrap").collect()
 
 
 def test_a_resample_frees_its_arrays_at_once():

@@ -25,7 +25,7 @@ from tests.inference.samples import (
 )
 
 MIXED = ["f1", "ks", "average_precision", "brier"]
-FEW = {"ci": 0.95, "resamples": 100}
+FEW = {"ci": 0.95, "resamples": 100, "ci_method": "bootstrap"}
 
 
 def scipy_interval(statistic, *columns):
@@ -64,7 +64,11 @@ def test_an_average_over_classes_agrees_with_scipy():
         )
 
     frame = classes(900)
-    found = pcf.multiclass(frame, truth="y", pred="p").metrics("f1", ci=0.95).collect()
+    found = (
+        pcf.multiclass(frame, truth="y", pred="p")
+        .metrics("f1", ci=0.95, ci_method="bootstrap")
+        .collect()
+    )
     assert ends(found, "f1") == scipy_interval(macro_f1, frame["y"], frame["p"])
 
 
@@ -79,20 +83,21 @@ def test_a_large_table_gives_delongs_interval():
 
 
 def evaluations(**options):
-    lists = classes().with_columns(y=pl.concat_list("y", "g"), p=pl.concat_list("p", "q"), w=2.0)
+    lists = classes().with_columns(
+        y=pl.concat_list("y", "g").list.unique(), p=pl.concat_list("p", "q").list.unique(), w=2.0
+    )
     many = classes().with_columns(w=pl.col("s0") + 0.5)
     binary = pcf.binary(sample(), truth="y", score="s", weight="w", **options)
     multiclass = pcf.multiclass(many, truth="y", scores=SCORES, weight="w", **options)
     multilabel = pcf.multilabel(lists, truth="y", pred="p", weight="w", **options)
-    forced = FEW | {"ci_method": "bootstrap"}
     return [
-        binary.metrics("all", by="h", totals=True, **forced),
-        binary.per_class(["f1", "ks", "partial_auc(0.3)"], **forced),
-        multiclass.metrics("all", by="g", **forced),
-        multiclass.metrics(["f1", "roc_auc"], average="weighted", **forced),
-        multiclass.metrics(["f1", "average_precision"], average="micro", **forced),
-        multiclass.per_class(["mcc", "ks"], by="g", **forced),
-        multilabel.metrics("all", **forced),
+        binary.metrics("all", by="h", totals=True, **FEW),
+        binary.per_class(["f1", "ks", "partial_auc(0.3)"], **FEW),
+        multiclass.metrics("all", by="g", **FEW),
+        multiclass.metrics(["f1", "roc_auc"], average="weighted", **FEW),
+        multiclass.metrics(["f1", "average_precision"], average="micro", **FEW),
+        multiclass.per_class(["mcc", "ks"], by="g", **FEW),
+        multilabel.metrics("all", **FEW),
     ]
 
 
@@ -168,7 +173,7 @@ def test_a_filled_value_and_an_empty_table_have_no_interval(engine):
 def test_a_users_rate_is_resampled_from_its_formula():
     pcf.rate("twice_f1", "2 * f1", bounds=(0, 2))
     evaluation = pcf.binary(sample(), truth="y", score="s")
-    found = evaluation.metrics(["f1", "twice_f1"], ci=0.95).collect()
+    found = evaluation.metrics(["f1", "twice_f1"], **FEW).collect()
     assert ends(found, "twice_f1") == approx(2 * np.array(ends(found, "f1")))
 
 
@@ -188,23 +193,43 @@ def test_runs_of_one_class_are_one_cell(engine):
 
 
 def test_tables_past_the_limits_are_refused():
-    rows = np.arange(30_000)
+    rows, many = np.arange(30_000), FEW | {"resamples": 100_000}
     evaluation = pcf.binary(
         {"y": rows % 2, "s": rows / len(rows), "id": rows}, truth="y", score="s"
     )
-    with pytest.raises(pcf.UsageError, match=r"'ks' would draw from over 20,000 cells"):
-        evaluation.metrics("ks", ci=0.95, resamples=100_000).collect()
-    with pytest.raises(pcf.UsageError, match="takes 1,000 segments and classes, not 30,000"):
-        evaluation.metrics("f1", by="id", ci=0.95, resamples=100_000).collect()
-    many = pcf.multiclass(
+    with pytest.raises(pcf.UsageError, match="resamples in the bootstrap of 'brier'"):
+        evaluation.metrics("brier", **many).collect()
+    with pytest.raises(pcf.UsageError, match="each of 30,000 segments"):
+        evaluation.metrics("accuracy", by="id", **many).collect()
+    classes = pcf.multiclass(
         {"y": [0, 1], "s": [0.1, 0.2]}, truth="y", scores=dict.fromkeys(range(51), "s")
     )
-    with pytest.raises(pcf.UsageError, match=r"51 classes.*limit of 50"):
-        many.metrics("roc_auc_ovo", ci=0.95).collect()
+    with pytest.raises(pcf.UsageError, match="51 classes in a bootstrap"):
+        classes.metrics("roc_auc_ovo", **FEW).collect()
+
+
+def test_too_many_small_segments_keep_their_linearised_intervals():
+    frame = sample(1_200).with_columns(id=pl.int_range(pl.len()) // 10)
+    evaluation = pcf.binary(frame, truth="y", score="s")
+    found = evaluation.metrics("f1", by="id", ci=0.95, resamples=100_000).collect()
+    linear = evaluation.metrics("f1", by="id", ci=0.95, ci_method="linear").collect()
+    assert_frame_equal(found, linear)
+
+
+def test_a_large_table_has_few_cells():
+    random = np.random.default_rng(0)
+    s = random.random(100_000)
+    evaluation = pcf.binary({"y": random.random(len(s)) < s, "s": s}, truth="y", score="s")
+    task, whole = evaluation.task, evaluation.predictions.segments(None)
+    ranking, ece = task.select("average_precision").asked, request("ece")
+    runs, _ = cells.runs(task, ranking, whole, per_class=False)
+    losses = cells.distinct_rows(task, whole, ece.roles, {"": cells.ResampleColumns.of(task, ece)})
+    assert evaluation.engine.run(runs).height < 25_000
+    assert evaluation.engine.run(losses).height < 200
 
 
 def test_there_is_a_lazy_form_and_no_sql():
-    query = pcf.binary(sample(), truth="y", score="s").metrics(by="g", **FEW)
+    query = pcf.binary(sample(), truth="y", score="s").metrics("f1,ks", by="g", **FEW)
     assert_frame_equal(query.lazy().collect(), query.collect())
     with pytest.raises(pcf.UsageError, match="'f1', 'ks' has no SQL form"):
         query.sql()

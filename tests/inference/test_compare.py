@@ -5,6 +5,7 @@ from polars.testing import assert_frame_equal
 from pytest import approx
 from scipy import stats
 from statsmodels.stats.contingency_tables import mcnemar
+from statsmodels.stats.multitest import multipletests
 
 import polconf as pcf
 from tests.inference.samples import (
@@ -91,11 +92,11 @@ def test_other_tasks_compare_their_averages(engine):
     own, other = (
         pcf.multiclass(frame, truth="y", scores=s, engine=engine) for s in (SCORES, theirs)
     )
-    found = own.compare(names, scores=theirs, resamples=100).collect()
+    found = own.compare(names, scores=theirs).collect()
     assert found["other_value"].to_list() == approx(other.metrics(names).collect().row(0)[2:])
     assert (found["difference_low"] > 0).to_list() == [True, True, False]
     assert found["difference_high"][2] < 0
-    lists = frame.select(pl.concat_list(name, "g") for name in "ypq")
+    lists = frame.select(pl.concat_list(name, pl.col("g") + 5) for name in "ypq")
     sets = pcf.multilabel(lists, truth="y", pred="y", engine=engine).compare(pred="q").collect()
     assert sets.select("metric", "value").row(0) == ("subset_accuracy", 1)
     assert 0 < sets["difference_low"][0] < sets["difference"][0] < sets["difference_high"][0]
@@ -157,6 +158,9 @@ def test_the_other_models_data_is_checked_too(run):
         ({"scores": SCORES}, "pred= or score="),
         ({"score": "tt"}, "Did you mean 't'"),
         ({"pred": "h", "names": "roc_auc"}, "needs scores"),
+        ({"score": []}, "List the other models"),
+        ({"score": ["t", "w"], "threshold": [0.5]}, "one value for each"),
+        ({"score": ["t", "t"]}, "named twice"),
     ],
 )
 def test_mistakes_are_named(options, message):
@@ -206,3 +210,43 @@ def test_the_ends_of_a_comparison_stay_within_reach(engine, sign):
     ev = pcf.binary(data, truth="y", score="s", threshold=0.5, engine=engine)
     found = ev.compare(["roc_auc", "accuracy"], score="t").collect()
     assert found["difference_high" if sign > 0 else "difference_low"].to_list() == [sign] * 2
+
+
+def test_several_models_are_each_compared_and_paid_for(run):
+    frame = sample().with_columns(u=pl.col("s") ** 2, v=pl.col("t") ** 0.5)
+    names, models, cuts = ["roc_auc", "accuracy", "brier"], ["t", "u", "v"], [0.5, 0.4, 0.7]
+    evaluation = run.binary(frame, truth="y", score="s")
+    found = evaluation.compare(names, score=models, threshold=cuts, by="h")
+    assert found.columns[:3] == ["h", "other", "metric"]
+    for model, cut in zip(models, cuts, strict=True):
+        alone = pcf.binary(frame, truth="y", score="s").compare(
+            names, score=model, threshold=cut, by="h"
+        )
+        own = found.filter(other=model).drop("other", "p_adjusted")
+        assert_frame_equal(own, alone.collect().drop("p_adjusted"), check_dtypes=False)
+    for family in found.partition_by("h", "metric"):
+        assert family["p_adjusted"].to_list() == approx(
+            multipletests(family["p_value"], method="holm")[1]
+        )
+
+
+def test_the_rows_that_a_model_fixes_and_breaks_are_counted(run):
+    data = {"y": [1, 1, 0, 0, None], "s": [0.9, 0.1, 0.8, 0.2, 0.9], "t": [0.2, 0.7, 0.3, 0.1, 0.1]}
+    data |= {"c": [2, 3, 4, 5, 6], "w": [1.0, 0.5, 3.0, 1.0, 1.0]}
+    found = run.binary(data, truth="y", score="s", count="c", weight="w").compare(score="t")
+    assert found["metric", "fixed", "broken"].rows() == [
+        ("roc_auc", None, None),
+        ("accuracy", 7, 2),
+    ]
+
+
+def test_each_of_several_models_is_resampled_and_checked(engine):
+    frame = sample(24).with_columns(p=pl.col("t") > 0.5, q=pl.col("t") > 0.7)
+    evaluation = pcf.binary(frame, truth="y", score="s", engine=engine)
+    found = evaluation.compare("f1", pred=["p", "q"]).collect()
+    assert found["test"].to_list() == ["bootstrap"] * 2
+    assert ends(found, "difference", 1) == ends(
+        evaluation.compare("f1", pred="q").collect(), "difference"
+    )
+    with pytest.raises(pcf.DataError, match="0, 1, 2, 3"):
+        evaluation.compare(pred=["y", "c"]).collect()

@@ -145,9 +145,9 @@ def test_several_classes_compare_their_averages(engine):
 
 
 def test_an_id_against_the_rest_is_refused(engine):
-    rows = np.arange(int(rest.REST_ROWS.most**0.5) + 1)
+    rows = np.arange(int(rest.REST_CELLS.most**0.5) + 1)
     evaluation = pcf.binary({"y": rows % 2, "id": rows}, truth="y", pred="y", engine=engine)
-    with pytest.raises(pcf.DataError, match=f"are {len(rows) ** 2} rows"):
+    with pytest.raises(pcf.DataError, match=f"are {len(rows) ** 2} cells"):
         evaluation.disparity("accuracy", by="id", against="rest").collect()
 
 
@@ -161,7 +161,7 @@ def test_an_id_against_the_rest_is_refused(engine):
         ({"by": ["g", "h"], "reference": "a"}, "a value for each"),
         ({"by": "g", "names": "tp"}, "is a count"),
         ({"by": "g", "min_n": -1}, "min_n must be"),
-        ({"by": "g", "average": None}, "per_class"),
+        ({"by": "g", "average": None}, "several classes"),
         ({"by": "g", "average": "micro"}, "several classes"),
     ],
 )

@@ -3,7 +3,7 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 from pytest import approx
-from scipy import stats
+from scipy import special, stats
 from statsmodels.stats.proportion import proportion_confint
 
 import polconf as pcf
@@ -186,7 +186,7 @@ def test_the_joint_critical_value_matches_scipy():
         ({"ci": 0.95, "resamples": 10**9}, "100,000"),
         ({"ci": 0.95, "seed": -1}, "seed must be"),
         ({"ci": 0.95, "ci_for": "mcc"}, "ci_for names 'mcc'"),
-        ({"ci": 0.999}, "needs 4,000 resamples"),
+        ({"ci": 0.999, "ci_method": "bootstrap"}, "needs 4,000 resamples"),
     ],
 )
 def test_mistakes_are_named(options, message):
@@ -258,8 +258,8 @@ def test_weighted_rows_that_all_hit_have_the_size_of_kish(engine):
     assert ends(found, "recall") == approx(proportion_confint(1.6, 1.6, method="wilson"))
 
 
-@pytest.mark.parametrize("formula", ["tp / (tp + fp + fp)", "(tp + fn) / (tp + fn)"])
-def test_only_a_share_of_rows_gets_wilsons_interval(formula):
-    pcf.rate("odd_share", formula)
-    with pytest.raises(pcf.UsageError, match="bootstrap for 'odd_share'"):
-        counted("polars", a=(1, 1, 1, 1)).metrics("odd_share", ci=0.95).sql()
+def test_only_a_share_of_rows_gets_wilsons_interval():
+    pcf.rate("odd_share", "tp / (tp + fp + fp)")
+    found = counted("polars", a=(40, 10, 5, 5)).metrics("odd_share", ci=0.95).collect()
+    reach = Z * np.sqrt(1 / 40 + 1 / 10)
+    assert ends(found, "odd_share") == approx(special.expit(np.log(2) + np.array([-reach, reach])))

@@ -152,7 +152,7 @@ def test_invalid_data_is_not_searched():
         ({"features": "age", "metric": "selection_rate"}, "worse direction"),
         ({"features": "age", "depth": 9}, "depth must be"),
         ({"features": "age", "fdr": 5}, "fdr must be"),
-        ({"features": [f"f{i}" for i in range(50)]}, "1,225 sets"),
+        ({"features": [f"f{i}" for i in range(101)]}, "5,050 sets"),
     ],
 )
 def test_mistakes_are_named(options, message):

@@ -1,7 +1,7 @@
 """Rubin's Bayesian bootstrap, drawn for cells and not for rows.
 
 Each row gets an exponential weight, so a cell of k rows gets a gamma weight of shape k. With
-sampling weights, k is the cell's effective size.
+sampling weights, k is the cell's effective size. The cells of a cluster share one weight.
 
 Every other resample also has a prior of a few pseudo-rows, so that an outcome which a small segment
 happens to lack is not taken to be impossible. For a proportion, the mixture is close to the mid-p
@@ -19,6 +19,7 @@ import polars as pl
 
 from polconf.analyses.intervals import Confidence
 from polconf.backends.arrays import Array
+from polconf.tasks.task import CLUSTER
 
 Prior = Callable[[float, Array], Array]
 """Given a shape and the weight of a row for each of some pseudo-cells, their drawn masses."""
@@ -69,15 +70,22 @@ def _sampler(mass: Array, squares: Array) -> Callable[[np.random.Generator, int]
     return looked_up
 
 
+def _cluster_sampler(mass: Array, cluster: Array) -> Callable[[np.random.Generator, int], Array]:
+    ids, places = np.unique(cluster, return_inverse=True)
+    return lambda random, rows: random.standard_exponential((rows, len(ids)))[:, places] * mass
+
+
 def observed(statistic: Statistic, mass: Array) -> Mapping[str, Array]:
     return statistic(mass[None, :], lambda _, units: np.zeros((1, len(units))))
 
 
 def resample(
-    statistic: Statistic, mass: Array, squares: Array, confidence: Confidence
+    statistic: Statistic, cells: Mapping[str, Array], confidence: Confidence
 ) -> dict[str, Array]:
     """Each group starts from the seed anew, so its interval does not depend on the others."""
-    draw, at_once = _sampler(mass, squares), max(_CHUNK // len(mass), 1)
+    mass, cluster = cells["mass"], cells.get(CLUSTER.value)
+    draw = _sampler(mass, cells["squares"]) if cluster is None else _cluster_sampler(mass, cluster)
+    at_once = max(_CHUNK // len(mass), 1)
     streams = _STREAMS if confidence.resamples > at_once else 1
 
     def chunk(random: np.random.Generator, first: int, rows: int) -> Mapping[str, Array]:

@@ -13,20 +13,29 @@ import polars as pl
 from polconf.analyses.bootstrap import draws, replicates
 from polconf.analyses.bootstrap.replicates import Cells, Model
 from polconf.analyses.intervals import Confidence
+from polconf.analyses.intervals.variances import bounds_of
 from polconf.backends.arrays import Array
 from polconf.backends.polars.expressions import lower
-from polconf.errors import UsageError
+from polconf.errors import Limit, UsageError
 from polconf.metrics.record import COUNTS
 from polconf.metrics.registry import BUILT_IN, Request
 from polconf.tasks.summary import Counts
+from polconf.tasks.task import CLUSTER
 
-MOST_BOOTSTRAP_CELLS = 2_000_000
-MOST_BOOTSTRAP_DRAWS = 2_000_000_000
+_CURE = "Ask for no interval of that metric, or for fewer resamples, or evaluate a sample."
+BOOTSTRAP_CELLS = Limit(2_000_000, "cells for the bootstrap to draw from", _CURE)
+BOOTSTRAP_DRAWS = Limit(2_000_000_000, "cells times resamples in the bootstrap", _CURE)
+# Small segments have an interval without the bootstrap, so they get only this part of the limits.
+_OPTIONAL_SHARE = 10
 # Beside its cells, a group costs about as much as this many.
 _GROUP_CELLS = 20
 # A maximum, or a sum of absolute values, is biased upward by about twice what its resamples show,
 # and most where it is truly 0. Each end moves down by this multiple, set by simulating coverage.
 _PEAK_BIASES = np.array([4.5, 2.0])
+
+
+class TooManyCells(UsageError):
+    """The table to draw from is past a limit."""
 
 
 @dataclass(frozen=True)
@@ -40,26 +49,28 @@ class Bootstrap:
     """The metrics are means over classes."""
     paired: bool = False
     """The statistic is one model's value less another's."""
-
-    def __post_init__(self) -> None:
-        self.require_few(self.result.height)
+    optional: bool = False
+    """The metrics are linearised too, and keep those intervals if there is too much to draw."""
 
     def require_few(self, groups: int) -> None:
-        if groups > (most := self.most_cells // _GROUP_CELLS):
-            raise UsageError(
-                f"At {self.confidence.resamples:,} resamples the bootstrap takes {most:,} segments "
-                f"and classes, not {groups:,}. Use fewer of those, or name only "
-                "proportions and roc_auc, whose intervals need no resampling."
-            )
+        if groups * _GROUP_CELLS > self.most_cells:
+            raise self.too_many(f", at {_GROUP_CELLS} for each of {groups:,} segments or classes")
+
+    def too_many(self, where: str) -> TooManyCells:
+        if self.most_cells < BOOTSTRAP_CELLS.most:
+            return TooManyCells(BOOTSTRAP_DRAWS.message(where=where))
+        return TooManyCells(BOOTSTRAP_CELLS.message(where=where))
 
     @property
     def most_cells(self) -> int:
-        return min(MOST_BOOTSTRAP_CELLS, MOST_BOOTSTRAP_DRAWS // self.confidence.resamples)
+        most = min(BOOTSTRAP_CELLS.most, BOOTSTRAP_DRAWS.most // self.confidence.resamples)
+        return most // _OPTIONAL_SHARE if self.optional else most
 
     def of_counts(
         self, asked: Sequence[Request], counts: Counts, squares: Counts
     ) -> Mapping[str, Array]:
         """For rates of the four counts that the result already holds."""
+        self.require_few(self.result.height)
         cells = (
             self.result.with_columns(
                 actual=name in ("tp", "fn"),
@@ -78,13 +89,14 @@ class Bootstrap:
         """For each metric, three columns: the low end, the high end and the standard error."""
         found = {one.column: np.full((self.result.height, 3), np.nan) for one in asked}
         for index, cells in self._groups(table):
-            statistic, mass, squares = model(cells), cells["mass"], cells["squares"]
+            statistic, mass, cluster = model(cells), cells["mass"], cells.get(CLUSTER.value)
             seen = draws.observed(statistic, mass)
-            drawn = draws.resample(statistic, mass, squares, self.confidence)
+            drawn = draws.resample(statistic, cells, self.confidence)
+            squares = cells["squares"] if cluster is None else np.bincount(cluster, mass) ** 2
             size = mass.sum() * (mass.sum() / squares.sum())
             for one in asked:
                 if not np.isnan(value := seen[one.column][0]):
-                    summary = self._summary(one, value, drawn, size)
+                    summary = self._summary(one, value, drawn, size, cluster is not None)
                     found[one.column][index] = summary
         return found
 
@@ -103,12 +115,12 @@ class Bootstrap:
             yield group[start], {name: values[start:end] for name, values in columns.items()}
 
     def _summary(
-        self, asked: Request, value: float, draw: Mapping[str, Array], size: float
+        self, asked: Request, value: float, draw: Mapping[str, Array], size: float, clustered: bool
     ) -> tuple[float, float, float]:
         drawn, tail = draw[asked.column], self.confidence.tail
         defined = ~np.isnan(drawn)
         plain, drawn = drawn[defined & draw[draws.WITHOUT_PRIOR]], np.sort(drawn[defined])
-        least, most = asked.metric.bounds
+        least, most = bounds_of(asked)
         least, most = (least - most, most - least) if self.paired else (least, most)
         if len(plain) == 0 or drawn[-1] - drawn[0] < 1e-12:
             # Wilson's bound on the share of rows that are unlike all those seen.
@@ -116,7 +128,7 @@ class Bootstrap:
             return value + unseen * (least - value), value + unseen * (most - value), np.nan
         is_maximum, is_binned = asked.metric.statistic == "maximum", asked.metric.binned
         is_mean = asked.metric.kind == "loss" and not is_binned
-        cut = _expanded(tail, size) if is_maximum or is_mean else tail
+        cut = _expanded(tail, size) if is_maximum or is_mean or clustered else tail
         ranks = np.array([cut, 1 - cut]) * (len(drawn) + 1) - 1
         ends, bias = np.interp(ranks, np.arange(len(drawn)), drawn), plain.mean() - value
         if (is_maximum or is_binned) and not self.paired:
@@ -137,10 +149,7 @@ def _expanded(tail: float, size: float) -> float:
     return float(ndtr(stdtrit(freedom, tail) * np.sqrt(1 + 2 / freedom)))
 
 
-def around(value: pl.Series, ends: Array, low: str, high: str) -> list[pl.Series]:
+def around(value: pl.Series, ends: Array) -> Array:
     """The ends, widened to hold the value, from which the prior may have pulled them away."""
     values = value.cast(pl.Float64).to_numpy()
-    return [
-        pl.Series(low, np.minimum(ends[:, 0], values), nan_to_null=True),
-        pl.Series(high, np.maximum(ends[:, 1], values), nan_to_null=True),
-    ]
+    return np.column_stack([np.minimum(ends[:, 0], values), np.maximum(ends[:, 1], values)])

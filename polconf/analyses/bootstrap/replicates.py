@@ -14,6 +14,7 @@ import numpy as np
 import polars as pl
 
 from polconf.analyses.bootstrap.draws import Prior, Statistic, observed
+from polconf.analyses.bootstrap.tables import summands
 from polconf.backends.arrays import Array, Evaluator
 from polconf.ir.terms import TRUE, Term, col, total
 from polconf.metrics.averages import averaged_rate, mean_over_classes
@@ -230,10 +231,13 @@ def class_rates(
     return statistic
 
 
-def losses(asked: Request, cells: Cells) -> Statistic:
+def losses(task: Task, asked: Request, cells: Cells) -> Statistic:
     """The prior is one more of the row with the least loss, and of that with the most."""
-    loss = cells["loss"]
-    mean = summed_loss(asked, lambda among: total(MASS * col("loss"), among)) / total(MASS)
+    if asked.metric.binned:
+        loss = cells["loss"]
+        mean = summed_loss(asked, lambda among: total(MASS * col("loss"), among)) / total(MASS)
+    else:
+        loss, mean = cells["summand_1"], summands(task, asked)[1]
     ends = [loss.argmin(), loss.argmax()]
     units = cells["squares"][ends] / cells["mass"][ends]
 
@@ -256,7 +260,7 @@ def model(task: Task, averaging: Averaging, asked: Sequence[Request]) -> Model:
     """For metrics of one family, over the cells of their `ResampleColumns`."""
     metric = asked[0].metric
     if metric.kind == "loss":
-        return partial(losses, asked[0])
+        return partial(losses, task, asked[0])
     if not task.has_classes:
         return partial(binary_ranking if metric.of_scores else binary_rates, asked)
     if metric.of_scores:

@@ -8,14 +8,32 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from polconf.ir.steps import Aggregate, Filter, Select, Stack, Step, Sweep, derive, keep
-from polconf.ir.terms import Term, col, count, largest, lit, prefixed, total, when
-from polconf.metrics.record import Roles
+from polconf.analyses.intervals.influence import Influences, rows_in
+from polconf.ir.derivatives import summand
+from polconf.ir.steps import Aggregate, Filter, Join, Select, Stack, Step, Sweep, derive, keep
+from polconf.ir.terms import (
+    AGGREGATES,
+    DENSE_RANK,
+    Term,
+    call,
+    col,
+    count,
+    hoist,
+    largest,
+    lit,
+    prefixed,
+    total,
+    when,
+)
+from polconf.metrics.record import COUNTS, Roles
 from polconf.metrics.registry import Request
 from polconf.tasks.segments import Segments
-from polconf.tasks.task import MASS, Task, loss_bin
+from polconf.tasks.task import CLUSTER, MASS, Task, loss_bin
 
 _SUMS = {name: total(col(name)) for name in ("mass", "squares")}
+_GROUPS, _LOSS_STEPS = 1_000.0, 64.0
+# The count of a class above a score varies by about its root, and a cell spans an eighth of that.
+_CELLS_PER_ROOT = 16.0
 
 
 @dataclass(frozen=True)
@@ -25,14 +43,67 @@ class ResampleColumns:
     columns: Mapping[str, Term]
     rounds: Sequence[Mapping[str, Term]] = ()
     """Columns to derive first, each round from those before."""
+    means: Sequence[str] = ()
+    """Those of the columns that a cell averages, and is not told apart by."""
 
     @classmethod
     def of(cls, task: Task, asked: Request) -> ResampleColumns:
         if asked.metric.kind != "loss":
             return cls(task.columns_read_by(asked.metric))
-        bins = keep([loss_bin(asked)] if asked.metric.binned else [])
         rounds = [task.typed_labels(), *task.loss_columns([asked])]
-        return cls({"loss": task.row_loss(asked)} | bins, rounds)
+        if not asked.metric.binned:
+            return cls(summands(task, asked)[0], rounds)
+        loss = task.row_loss(asked)
+        columns = {"loss": loss, "loss_step": call("floor", loss * _LOSS_STEPS)}
+        return cls(columns | keep([loss_bin(asked)]), rounds, ["loss"])
+
+
+def summands(task: Task, asked: Request) -> tuple[dict[str, Term], Term]:
+    """What a row of weight 1 adds to each sum in a loss, and the loss over cells of those."""
+    sums, formula = hoist({"": task.loss(asked)}, AGGREGATES, "summand")
+    unweighted = {"mass": lit(1.0), "repeats": lit(1.0)}
+    columns = {name: summand(one).substitute(unweighted) for name, one in sums.items()}
+    return columns, formula[""].substitute({name: total(MASS * col(name)) for name in sums})
+
+
+class Only(Segments):
+    """The rows of those segments, and classes, that a step has."""
+
+    def __init__(self, segments: Segments, wanted: Step) -> None:
+        vars(self).update(vars(segments))
+        self._all, self._wanted = segments, wanted
+
+    def expand(self, step: Step) -> Step:
+        step = self._all.expand(step)
+        keys = [
+            name
+            for name in (*self.names, "class_order")
+            if name in {*step.names} & {*self._wanted.names}
+        ]
+        if not keys:
+            return step
+        return Join(step, Aggregate(self._wanted, keys, {}, "resampled"), keys, "inner")
+
+
+def _in_groups(cells: Step, keys: Sequence[str], sums: Mapping[str, Term]) -> Step:
+    """Deals the clusters out into groups, which are as independent as they are, and fewer."""
+    place = derive(cells, {"place": DENSE_RANK.over(keys, [CLUSTER]).cast("double")}, "placed")
+    group = col("place") - _GROUPS * call("floor", col("place") / _GROUPS)
+    grouped = derive(place, {CLUSTER.value: group.cast("int")}, "cluster_groups")
+    return Aggregate(grouped, [name for name in cells.names if name not in sums], sums, "cells")
+
+
+def of_clusters(counts: Influences) -> Step:
+    """Cells for rates of one class against the rest, from the counts of each cluster."""
+    shared = keep([*counts.keys, CLUSTER.value])
+    variants = [
+        shared
+        | {"actual": lit(name in ("tp", "fn")), "flagged": lit(name in ("tp", "fp"))}
+        | {"mass": col(name), "squares": col(name) * (col(name) / rows_in(counts.step, name))}
+        for name in COUNTS
+        if name in counts.step.names
+    ]
+    return _in_groups(Filter(Stack(counts.step, variants), MASS > 0.0), counts.keys, _SUMS)
 
 
 def weights(task: Task) -> dict[str, Term]:
@@ -50,6 +121,8 @@ def read_rows(
         for one in read.rounds:
             rows = derive(rows, {prefix + name: prefixed(t, prefix) for name, t in one.items()})
         columns |= {prefix + name: prefixed(term, prefix) for name, term in read.columns.items()}
+    if task.clustered:
+        columns[CLUSTER.value] = CLUSTER
     return Select(rows, keep(segments.keys) | columns | weights(task), "read_rows")
 
 
@@ -57,12 +130,17 @@ def distinct_rows(
     task: Task, segments: Segments, roles: Roles, models: Mapping[str, ResampleColumns]
 ) -> Step:
     rows = read_rows(task, segments, roles, models)
-    columns = [prefix + name for prefix, read in models.items() for name in read.columns]
+    means = [prefix + name for prefix, read in models.items() for name in read.means]
+    columns = [name for name in rows.names if name not in {*segments.keys, *_SUMS, *means}]
     sums = _SUMS if task.has_mass else dict.fromkeys(_SUMS, count().cast("double"))
+    sums = sums | {name: total(MASS * col(name)) for name in means}
+    again = {name: total(col(name)) for name in sums}
     cells: Step = Aggregate(rows, [*segments.keys, *columns], sums, "cells")
-    if segments.totals:
-        cells = Aggregate(segments.expand(cells), [*segments.names, *columns], _SUMS, "cells")
-    return cells
+    if (expanded := segments.expand(cells)) is not cells:
+        cells = Aggregate(expanded, [*segments.names, *columns], again, "cells")
+    if task.clustered:
+        cells = _in_groups(cells, segments.names, again)
+    return derive(cells, {name: col(name) / MASS for name in means}, "mean_losses")
 
 
 def sees_within_runs(asked: Request) -> bool:
@@ -77,8 +155,15 @@ def runs(
     """Cells for ranking metrics of one class against the rest, and the keys of their groups.
 
     Neighbours in score order with the same truth are one cell: no resample can tell them apart.
+    In a large table, so are neighbouring runs that are few beside the noise in their place.
     """
-
+    if task.clustered:
+        clean = derive(task.rows(segments), {"squares": task.row_measure("squares")})
+        carry = ["squares", CLUSTER.value]
+        rows, keys = task.ranked_rows(clean, segments, per_class=per_class, carry=carry)
+        sums = _SUMS if task.has_mass else dict.fromkeys(_SUMS, count().cast("double"))
+        cells = Aggregate(rows, [*keys, "actual", "score", CLUSTER.value], sums, "cells")
+        return _in_groups(cells, keys, _SUMS), keys
     squares = {"squares": task.row_measure("squares")} if task.weighted else {}
     clean, actual = derive(task.rows(segments), squares), col("actual")
     rows, keys = task.ranked_rows(clean, segments, per_class=per_class, carry=list(squares))
@@ -100,9 +185,14 @@ def runs(
         "negatives_before": when(only_negatives, -1, col("fp").cast("int")),
     }
     sums = {name: total(col(name)) for name in ("pos", "neg", *carried)}
-    merged = Aggregate(
-        derive(swept, run), [*keys, *run], sums | {"top": largest(col("score"))}, "runs"
-    )
+
+    def root(name: str) -> Term:
+        return call("floor", _CELLS_PER_ROOT * call("sqrt", col(name)))
+
+    grid = {"positive_step": root("tp") - root("fn"), "negative_step": root("fp") - root("tn")}
+    ends = {name: largest(col(name)) for name in ("score", *grid)}
+    merged = Aggregate(derive(swept, run | grid), [*keys, *run], sums | ends, "runs")
+    merged = Aggregate(merged, [*keys, *grid], sums | {"top": ends["score"]}, "coarse_runs")
 
     def cell(side: str) -> dict[str, Term]:
         mass = col(f"{side}_mass" if carried else side)

@@ -1,21 +1,24 @@
-"""Two models on the same rows. A metric leaves out, for both, a row that either model lacks."""
+"""Models on the same rows. A metric leaves out, for both of a pair, a row that either lacks."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import polars as pl
 
 from polconf.analyses import Predictions
 from polconf.analyses.bootstrap import Resampled
-from polconf.analyses.compare import models, paired_tests
 from polconf.analyses.compare.models import OtherModel
+from polconf.analyses.compare.pair import Pair, method_of, rows_of, statistic_of
 from polconf.analyses.intervals import Confidence, formulas
 from polconf.analyses.intervals.estimates import (
     METRIC,
     comparable,
-    from_auc,
+    error_of,
+    freedom_of,
     interval_of,
+    is_resampled,
     metric_output,
 )
 from polconf.analyses.intervals.formulas import Sheet, squared
@@ -31,31 +34,40 @@ from polconf.charts.dots import (
 from polconf.charts.figure import Figure
 from polconf.charts.parts import Result
 from polconf.ir.plan import Output, Plan, double, integer
-from polconf.ir.steps import Join, Select, Stack, Step, derive, keep
-from polconf.ir.terms import Term, cases, col, lit, null_like, when
+from polconf.ir.steps import Select, Stack, Step, Union, derive, keep
+from polconf.ir.terms import Term, cases, coalesce, col, largest, lit, null_like, when
+from polconf.metrics.record import CLASSIFIED
 from polconf.metrics.registry import Request
 from polconf.metrics.selection import Names
 from polconf.queries.query import Query
 from polconf.tasks.reduce import flag_columns
 from polconf.tasks.segments import COMPARED_SEGMENTS, By
-from polconf.tasks.summary import Averaging, Needs, prefix_of
+from polconf.tasks.summary import Averaging
 from polconf.tasks.task import OTHER, Task
+
+_MODEL = col("other_index")
 
 
 def compare(
     data: Predictions[Task],
-    other: OtherModel,
+    others: OtherModel | Sequence[OtherModel],
     names: Names,
     by: By,
     averaging: Averaging,
     confidence: Confidence,
 ) -> Query:
-    paired = replace(data, task=data.task.paired_with(other.task))
-    found = _Comparison(paired, other, names, by, averaging, confidence)
+    others = [others] if isinstance(others, OtherModel) else others
+    found = _Comparison(data, others, names, by, averaging, confidence)
+    paired = replace(data, task=data.task.paired_with(others[0].task))
     display = paired.display("compare", found.segments, _chart, found.selection.roles)
-    if not found.resampled:
+    if others[0].name is not None:
+        # Each pair has its own rows, and the chart takes the model for one more segment.
+        display = replace(display, by=[*display.by, "other"], sizes=None)
+    if not (resampled := found.pairs[0].resampled):
         return data.query(display, found.plan(found.sums.step))
-    return Resampled(display, found.sums, found.fill, found.plan, data.engine, found.resampled)
+    return Resampled(
+        display, found.sums, found.fill, found.plan, data.engine, resampled, confidence
+    )
 
 
 def _default_metrics(*tasks: Task) -> list[str]:
@@ -66,121 +78,89 @@ def _default_metrics(*tasks: Task) -> list[str]:
     return ["roc_auc", "accuracy"] if all(task.can_predict for task in tasks) else ["roc_auc"]
 
 
-def _error_of(asked: Request) -> Term:
-    """The bootstrap's standard error."""
-    return col(f"error_{asked.column}")
-
-
-def _rows_of(asked: Request) -> str:
-    return f"{prefix_of(asked.roles)}paired"
-
-
 class _Comparison:
     def __init__(
         self,
         data: Predictions[Task],
-        other: OtherModel,
+        others: Sequence[OtherModel],
         names: Names,
         by: By,
         averaging: Averaging,
         confidence: Confidence,
     ) -> None:
-        task = data.task
-        self.engine, self.confidence = data.engine, confidence
+        self.task, self.others, self.confidence = data.task, others, confidence
         self.segments = segments = data.segments(by, limit=COMPARED_SEGMENTS)
-        self.tasks = {"": task, OTHER: other.task}
-        listed = _default_metrics(task, other.task) if names is None else names
+        listed = _default_metrics(data.task, *(o.task for o in others)) if names is None else names
         listed = listed if isinstance(listed, str) else list(listed)
-        selection, theirs = comparable(task, listed), other.task.select(listed).asked
-        self.selection = selection.without([r for r in selection.asked if r not in theirs])
-        self.asked = asked = self.selection.asked
-        self.resampled = [one for one in asked if self._test(one) == "bootstrap"]
-        if self.resampled:
-            confidence.require_resolution()
-        # The placements give each model's AUC, which then needs no sort of its own.
-        placed = [one for one in asked if self._test(one) == "delong"]
-        needs = Needs(
-            self.selection.without(placed), averaging, row_counts=[r.roles for r in placed]
-        )
-        tallies = {_rows_of(one): task.complete(one.roles) for one in asked}
-        tallies |= models.tallies(task, other, asked)
-        self.summary = task.summarise(segments, replace(needs, tallies=tallies))
-        own = self.summary.plan
-        others = other.task.paired_with(task.of(task.source)).summarise(segments, needs).plan
-        step, faults = models.faults(own.step, task, other, asked)
-        renamed = {OTHER + one.slot: col(one.slot) for one in needs.metrics.asked}
-        renamed |= {f"{fault.column}_of_other": col(fault.column) for fault in others.faults}
-        keys = segments.names
-        if renamed:
-            step = Join(step, Select(others.step, keep(keys) | renamed, "other_model"), keys)
-        if any(self._test(one) == "mcnemar" for one in asked):
-            step = Join(step, paired_tests.discordant(self.tasks, segments), keys)
-        if placed:
-            aucs = {p + a.slot: from_auc(a, col(f"{p}auc")) for p in self.tasks for a in placed}
-            step = Join(step, paired_tests.placements(self.tasks, segments), keys)
-            step = derive(step, aucs, "aucs")
-        unfilled = {
-            column.value: null_like(col(one.slot))
-            for one in self.resampled
-            for column in (*interval_of(one)[1:], _error_of(one))
+        self.selection = selection = comparable(data.task, listed)
+        for other in others:
+            theirs = other.task.select(listed).asked
+            self.selection = self.selection.without([r for r in selection.asked if r not in theirs])
+        self.pairs = [
+            Pair(data, o, self.selection, segments, averaging, confidence) for o in others
+        ]
+        # A fault's evidence is of one pair's columns, so each pair has flags of its own.
+        flags = {
+            (index, fault.column): replace(fault, column=f"{fault.column}_{index + 1}", voids=None)
+            for index, pair in enumerate(self.pairs)
+            for fault in pair.faults
         }
-        of_other = (replace(fault, column=f"{fault.column}_of_other") for fault in others.faults)
-        faults = [*own.faults, *faults, *of_other]
-        self.sums = replace(own, step=derive(step, unfilled), faults=faults)
-
-    def _test(self, asked: Request) -> str:
-        metric = asked.metric
-        if self.confidence.ci_method == "bootstrap":
-            return "bootstrap"
-        if metric.statistic == "auc" and not self.tasks[""].has_classes:
-            return "delong"
-        is_accuracy = metric.kind == "rate" and metric.statistic == "share of rows"
-        return "mcnemar" if is_accuracy else "bootstrap"
+        parts = [
+            Select(
+                pair.step,
+                pair.columns
+                | {_MODEL.value: lit(index)}
+                | {
+                    f.column: (col(n) if i == index else lit(0)).cast("int")
+                    for (i, n), f in flags.items()
+                },
+                "pair",
+            )
+            for index, pair in enumerate(self.pairs)
+        ]
+        step: Step = parts[0]
+        if parts[1:]:
+            shared = {fault.column: largest(col(fault.column)).over() for fault in flags.values()}
+            step = derive(Union(parts, "pairs"), shared, "checked_pairs")
+        self.sums = Plan(step, [], [], [], list(flags.values()))
 
     def fill(self, rows: pl.DataFrame) -> pl.DataFrame:
-        """The rows of `sums`, with the bounds and standard errors that it left null."""
-        from polconf.analyses.bootstrap.fill import families, of_rows
-        from polconf.analyses.bootstrap.percentiles import Bootstrap, around
-
-        averaged = self.summary.averaged
-        bootstrap = Bootstrap(self.confidence, rows, self.segments.names, averaged, paired=True)
-        for family in families(self.resampled, rows, averaged=averaged):
-            found = of_rows(bootstrap, self.tasks, self.summary, self.engine, family)
-            for one in family:
-                value, low, high = (term.value for term in interval_of(one))
-                rows = rows.with_columns(
-                    *around(rows[value] - rows[OTHER + value], found[one.column], low, high),
-                    pl.Series(_error_of(one).value, found[one.column][:, 2], nan_to_null=True),
-                )
-        return rows
+        own = (rows.filter(pl.col(_MODEL.value) == index) for index in range(len(self.pairs)))
+        return pl.concat(map(Pair.fill, self.pairs, own), how="vertical_relaxed")
 
     def plan(self, step: Step) -> Plan:
         """From a step like that of `sums`."""
-        sheet, z = Sheet(), self.confidence.z
-        shared = keep([*self.segments.names, *flag_columns(step)])
+        segments, asked = self.segments, self.selection.asked
+        shared = keep([*segments.names, _MODEL.value, *flag_columns(step)])
 
-        def variant(index: int, asked: Request) -> dict[str, Term]:
-            test, (value, low, high) = self._test(asked), interval_of(asked)
-            gap, used = value - col(OTHER + asked.slot), col(_rows_of(asked))
-            if test == "delong":
-                low, high, statistic = paired_tests.paired_delong(sheet, asked, z)
-            elif test == "mcnemar":
-                low, high, statistic = paired_tests.mcnemar(sheet, asked, z)
-            else:
-                statistic = when(gap.eq(0.0), 0.0, gap / _error_of(asked))
+        def variant(index: int, one: Request) -> dict[str, Term]:
+            (value, low, high), used = interval_of(one), rows_of(one)
+            gap = value - col(OTHER + one.slot)
+            statistic = coalesce(statistic_of(one), when(gap.eq(0.0), 0.0, gap / error_of(one)))
             defined = {"difference_low": low, "difference_high": high, "z_score": statistic}
+            changes = keep(["fixed", "broken"])
+            if one.roles != CLASSIFIED:
+                changes = dict.fromkeys(changes, null_like(used))
             return {name: when(gap.not_null(), term) for name, term in defined.items()} | {
                 "metric_index": lit(index),
                 "n": used,
                 "n_missing": col("n") + col("n_missing") - used,
                 "estimate": value,
-                "other_value": col(OTHER + asked.slot),
+                "other_value": col(OTHER + one.slot),
+                "freedom": freedom_of(one),
+                "resampled": is_resampled(one),
+                **changes,
             }
 
-        variants = [shared | variant(index, asked) for index, asked in enumerate(self.asked)]
-        rows = Stack(sheet.after(step, "paired_tests"), variants, "by_metric")
-        tails, z_score = Sheet(), col("z_score")
-        test = cases((METRIC.eq(i), self._test(asked)) for i, asked in enumerate(self.asked))
+        rows = Stack(step, [shared | variant(*one) for one in enumerate(asked)], "by_metric")
+        sheet, z_score = Sheet(), col("z_score")
+        p = formulas.two_sided_p(sheet, formulas.normal_score(sheet, z_score, col("freedom")))
+        family = [*segments.names, METRIC.value]
+        methods = (method_of(self.task, one, self.confidence) for one in asked)
+        test = cases(
+            [(col("resampled").eq(1), "bootstrap")]
+            + [(METRIC.eq(index), name) for index, name in enumerate(methods)]
+        )
         values = [
             integer("n"),
             integer("n_missing"),
@@ -191,29 +171,36 @@ class _Comparison:
             double("difference_high"),
             Output("test", test, pl.String()),
             double("statistic", when(test.eq("mcnemar"), squared(z_score), z_score)),
-            double("p_value", formulas.two_sided_p(tails, z_score)),
+            double("p_value", p),
+            double("p_adjusted", formulas.holm(sheet, p, family) if self.pairs[1:] else p),
+            integer("fixed"),
+            integer("broken"),
             *self._thresholds(),
         ]
+        keys = list(segments.outputs)
+        if self.others[0].name is not None:
+            named = cases((_MODEL.eq(index), one.name) for index, one in enumerate(self.others))
+            keys.append(Output("other", named, pl.String()))
         return Plan(
-            tails.after(rows, "p_values"),
-            [*self.segments.outputs, metric_output(self.asked)],
+            sheet.after(rows, "p_values"),
+            [*keys, metric_output(asked)],
             values,
-            [*self.segments.order, METRIC],
-            [replace(fault, voids=None) for fault in self.sums.faults],
+            [*segments.order, _MODEL, METRIC],
+            self.sums.faults,
         )
 
     def _thresholds(self) -> list[Output]:
         """What cut each binary model's scores, in the rows of the metrics that it decides."""
-        if self.tasks[""].has_classes:
+        if self.task.has_classes:
             return []
-        nothing = null_like(col("estimate"))
-        decided = METRIC.is_in(
-            [-1, *(i for i, one in enumerate(self.asked) if "pred" in one.roles)]
-        )
-        return [
-            double(f"{p}threshold", nothing if t.threshold is None else when(decided, t.threshold))
-            for p, t in self.tasks.items()
-        ]
+        asked, nothing = self.selection.asked, null_like(col("estimate"))
+        decided = METRIC.is_in([-1, *(i for i, one in enumerate(asked) if "pred" in one.roles)])
+
+        def of(task: Task) -> Term:
+            return nothing if task.threshold is None else when(decided, task.threshold)
+
+        theirs = cases((_MODEL.eq(index), of(one.task)) for index, one in enumerate(self.others))
+        return [double("threshold", of(self.task)), double("other_threshold", theirs)]
 
 
 def _chart(result: Result) -> Figure:

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
-from polconf.errors import COMMAND_LINE, UsageError, option
+from polconf.errors import COMMAND_LINE, Limit, UsageError, option
 from polconf.ir.plan import Fault
 from polconf.ir.steps import Step, derive
 from polconf.ir.terms import TRUE, Term, all_of, any_of, col, largest, prefixed, total, when
@@ -15,6 +15,7 @@ from polconf.metrics.registry import Request
 from polconf.tasks.summary import prefix_of
 from polconf.tasks.task import OTHER, OUTSIDE_UNIT, Task
 
+OTHER_MODELS = Limit(50, "other models in one comparison", "Compare fewer at a time.")
 # Shares of the rows that only one model answered, past which the user must say what they count as.
 _ONE_SIDED_IN_TABLE, _ONE_SIDED_IN_SEGMENT, _FEWEST_IN_SEGMENT = 0.01, 0.1, 10
 _COLUMNS, _READING = ("pred", "score", "scores"), ("threshold", "higher_is", "score_is")
@@ -25,6 +26,40 @@ class OtherModel:
     task: Task
     inherited: Sequence[str]
     """The settings that it took from this model, which is right only if their scales are alike."""
+    name: str | None = None
+    """What the result calls it, where the models were given as a list."""
+
+    @classmethod
+    def several(cls, task: Task, **models: Any) -> list[OtherModel]:
+        """Each setting is one for all the other models, or a list with one for each."""
+        lists = {name: list(v) for name, v in models.items() if isinstance(v, list | tuple)}
+        if not lists:
+            return [cls.of(task, **models)]
+        lengths = {len(values) for values in lists.values()}
+        if len(lengths) > 1 or 0 in lengths or not lists.keys() & {*_COLUMNS}:
+            raise UsageError(
+                "List the other models' columns, with one value for each of those models in "
+                f"{' and '.join(map(_other_option, lists))}."
+            )
+        OTHER_MODELS.require(*lengths)
+        found = []
+        for values in zip(*lists.values(), strict=True):
+            own = models | dict(zip(lists, values, strict=True))
+            model, column = (
+                cls.of(task, **own),
+                next(
+                    own[n]
+                    for n in sorted(_COLUMNS, key=lambda n: n not in lists)
+                    if own.get(n) is not None
+                ),
+            )
+            name = (
+                ",".join(map(str, column.values())) if isinstance(column, Mapping) else str(column)
+            )
+            found.append(replace(model, name=name))
+        if len({one.name for one in found}) < len(found):
+            raise UsageError("One of the other models is named twice. Name each column once.")
+        return found
 
     @classmethod
     def of(cls, task: Task, **model: Any) -> OtherModel:

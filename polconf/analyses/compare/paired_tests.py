@@ -1,28 +1,36 @@
-"""McNemar's and DeLong's tests of two models on the same rows: their sums, and their formulas.
+"""Tests of two models on the same rows: their sums, and their formulas.
 
 `tasks` maps the prefix of each model's columns to its task.
 """
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 
 from polconf.analyses.bootstrap.tables import ResampleColumns, distinct_rows, read_rows
-from polconf.analyses.intervals.estimates import delong_variance, from_auc
-from polconf.analyses.intervals.formulas import Sheet, at_most, sqrt, squared
-from polconf.ir.steps import Aggregate, Placements, Select, Step, keep
-from polconf.ir.terms import Term, clip, coalesce, col, count, lit, total, when
+from polconf.analyses.intervals.formulas import Sheet, at_most, sqrt, squared, student
+from polconf.analyses.intervals.ranking import AUC, from_auc
+from polconf.analyses.intervals.variances import NO_SPREAD, Variance, bounds_of
+from polconf.ir.steps import Aggregate, Join, Placements, Select, Step, derive, keep
+from polconf.ir.terms import Term, add_up, clip, coalesce, col, count, lit, total, when
 from polconf.metrics.record import CLASSIFIED, SCORED
 from polconf.metrics.registry import Request
 from polconf.tasks.segments import Segments
-from polconf.tasks.summary import AUC
 from polconf.tasks.task import MASS, OTHER, Task
 
-_SQUARES, _ACTUAL = col("squares"), col("actual")
+_ACTUAL = col("actual")
 
 
-def discordant(tasks: Mapping[str, Task], segments: Segments) -> Step:
-    """The rows that only this model gets right, that only the other does, and the rest."""
+def with_discordant(step: Step, tasks: Mapping[str, Task], segments: Segments) -> Step:
+    """Adds the weight that only this model gets right, that only the other does, and the rest."""
+    if not tasks[""].weighted:
+        won, lost = col("broken"), col("fixed")
+        counts = {"won": won, "lost": lost, "drawn": col("paired") - won - lost}
+        measures = ("mass", "squares")
+        return derive(
+            step, {f"{o}_{m}": n.cast("double") for o, n in counts.items() for m in measures}
+        )
     hits = {p: ResampleColumns({"hit": when(task.hit, 1, 0)}) for p, task in tasks.items()}
     cells = distinct_rows(tasks[""], segments, CLASSIFIED, hits)
     lead = col("hit") - col(f"{OTHER}hit")
@@ -31,15 +39,15 @@ def discordant(tasks: Mapping[str, Task], segments: Segments) -> Step:
         for outcome, by in (("won", 1), ("lost", -1), ("drawn", 0))
         for name in ("mass", "squares")
     }
-    return Aggregate(cells, segments.names, sums, "discordant")
+    return Join(step, Aggregate(cells, segments.names, sums, "discordant"), segments.names)
 
 
 def placements(tasks: Mapping[str, Task], segments: Segments) -> Step:
-    """Each model's AUC and, by class, the moments of the gap between a row's placements."""
+    """For unweighted rows: each model's AUC and, by class, the moments of the placements' gap."""
     task, keys = tasks[""], segments.names
     models = {prefix: ResampleColumns.of(one, AUC) for prefix, one in tasks.items()}
     scores = [f"{prefix}score" for prefix in models]
-    columns = keep([*keys, "actual", *scores, *(["mass", "squares"] if task.has_mass else [])])
+    columns = keep([*keys, "actual", *scores, *(["mass"] if task.has_mass else [])])
     rows = Select(read_rows(task, segments, SCORED, models), columns, "scored_rows")
     own, other = map(col, scores)
     # A positive gains where fewer negatives are above it, a negative where more positives are.
@@ -48,7 +56,6 @@ def placements(tasks: Mapping[str, Task], segments: Segments) -> Step:
     for side, (among, gap) in sides.items():
         mass = total(MASS, among) if task.has_mass else count(among).cast("double")
         sums[f"{side}_mass"] = mass
-        sums[f"{side}_weights"] = total(_SQUARES, among) if task.has_mass else mass
         sums[f"{side}_gaps"] = task.weigh(gap, among)
         sums[f"{side}_square_gaps"] = task.weigh(squared(gap), among)
     summed = Aggregate(Placements(rows, keys, scores), keys, sums, "placement_sums")
@@ -60,7 +67,7 @@ def placements(tasks: Mapping[str, Task], segments: Segments) -> Step:
     for side, mass, rivals in zip(
         sides, (positives, negatives), (negatives, positives), strict=True
     ):
-        moments[f"{side}_size"] = mass * (mass / col(f"{side}_weights"))
+        moments[f"{side}_size"] = mass
         moments[f"{side}_squares"] = col(f"{side}_square_gaps") / mass / rivals / rivals
         moments[f"{side}_mean"] = col(f"{side}_gaps") / mass / rivals
     return Select(summed, keep(keys) | moments, "paired_placements")
@@ -88,7 +95,9 @@ def paired_delong(sheet: Sheet, asked: Request, z: float) -> tuple[Term, Term, T
     sides = ("positive", "negative")
     sizes = [col(f"{side}_size") for side in sides]
     spreads = [sheet.let("spread", col(f"{s}_squares") - squared(col(f"{s}_mean"))) for s in sides]
-    error = sheet.let("error", sqrt(sheet.let("variance", delong_variance(spreads, sizes))))
+    usable = (add_up(spreads) > NO_SPREAD) & (at_most(*sizes) > 1.0)
+    variance = when(usable, add_up(v / (n - 1.0) for v, n in zip(spreads, sizes, strict=True)))
+    error = sheet.let("error", sqrt(sheet.let("variance", variance)))
     gap = col("positive_mean")
     # Where they say nothing of it: Wilson's bound on the share of rows unlike all those seen.
     unseen = sheet.let("unseen", z * z / (at_most(*sizes) + z * z))
@@ -97,3 +106,19 @@ def paired_delong(sheet: Sheet, asked: Request, z: float) -> tuple[Term, Term, T
     scale = from_auc(asked, lit(1.0)) - from_auc(asked, lit(0.0))
     low, high = (scale * clip(end, -1.0, 1.0) for end in (gap - below, gap + above))
     return low, high, z * gap / when(gap > 0.0, below, above)
+
+
+def linearised(sheet: Sheet, asked: Request, of: Variance, z: float) -> tuple[Term, Term, Term]:
+    """The ends of the gap and its standard error, from the variance of the gaps in influence."""
+    value, (least, most) = col(asked.slot), bounds_of(asked)
+    gap, span = value - col(OTHER + asked.slot), most - least
+    error = sheet.let("error", when(of.says_something(value), sqrt(of.variance)))
+    reach = sheet.let("reach", student(sheet, z, of.freedom) * error)
+    if math.isinf(span):
+        return coalesce(gap - reach, -span), coalesce(gap + reach, span), error
+    # Where they say nothing of it: Wilson's bound on the share of units unlike all those seen.
+    unseen = sheet.let("unseen", z * z / (of.size + z * z))
+    below = sheet.let("below", coalesce(reach, unseen * (span + gap)))
+    above = sheet.let("above", coalesce(reach, unseen * (span - gap)))
+    error = coalesce(error, when(gap > 0.0, below, above) / z)
+    return clip(gap - below, -span, span), clip(gap + above, -span, span), error

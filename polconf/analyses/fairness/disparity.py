@@ -17,21 +17,27 @@ from polconf.analyses.intervals import Confidence, formulas
 from polconf.analyses.intervals.estimates import (
     METRIC,
     Estimates,
+    clusters_of,
     comparable,
+    error_of,
     estimate,
+    freedom_of,
     interval_of,
     metric_output,
     size_of,
 )
 from polconf.analyses.intervals.formulas import Interval, Sheet
 from polconf.errors import UsageError, listing, option, require_choice
+from polconf.ir.derivatives import sum_of
 from polconf.ir.plan import Fault, Output, Plan, distinct_values, double, integer
-from polconf.ir.steps import Filter, Join, Stack, Step, derive, keep
+from polconf.ir.steps import Aggregate, Filter, Join, Select, Stack, Step, Union, derive, keep
 from polconf.ir.terms import (
     ROW_NUMBER,
     Term,
     all_of,
     call,
+    clip,
+    coalesce,
     col,
     count,
     largest,
@@ -46,12 +52,13 @@ from polconf.queries.query import Query
 from polconf.tasks.columns import LabelType
 from polconf.tasks.reduce import flag_columns
 from polconf.tasks.summary import Averaging, Needs
-from polconf.tasks.task import Task
+from polconf.tasks.task import CLUSTER, Task
 
 Against = Literal["largest", "best", "rest"]
 _OWN = Interval(col("estimate"), col("estimate_low"), col("estimate_high"))
 _REFERENCE = Interval(col("reference_value"), col("reference_low"), col("reference_high"))
 _IS_REFERENCE, _ELIGIBLE = col("is_reference"), col("eligible")
+_CORRELATION = col("correlation")
 
 
 def disparity(
@@ -99,29 +106,34 @@ class _Disparity:
         if against != "rest":
             self.estimates = estimate(task, groups.segments, needs, confidence)
             return
-        of_rows = "score" in needs.metrics.roles
+        of_rows = task.clustered or "score" in needs.metrics.roles
         scoped = WithRest(task, groups.segments, groups.shared, of_rows=of_rows)
         found = estimate(task, scoped, needs, confidence)
-        step, faults = Join(found.plan.step, scoped.flag, ()), [scoped.fault, *found.plan.faults]
+        step, faults = Join(found.plan.step, scoped.flag, ()), [*scoped.faults, *found.plan.faults]
         self.estimates = replace(found, plan=replace(found.plan, step=step, faults=faults))
 
     def plan(self, step: Step) -> Plan:
         """From a step like that of the estimates."""
         segments, asked = self.groups.segments, self.estimates.asked
         rows = _by_metric(self.estimates, step)
-        eligible = _OWN.value.not_null() & (col("n") >= self.groups.min_n)
+        eligible = _OWN.value.not_null() & (col("units") >= self.groups.min_n)
         rows = derive(rows, {"eligible": when(eligible, 1, 0)}, "eligible_rows")
         shared = segments.keys if self.against == "rest" else self.groups.strata
         family = [*shared, "metric_index"]
         rows = derive(rows, {"is_reference": when(self._chosen(family), 1, 0)}, "chosen_references")
         usable = _IS_REFERENCE.eq(1) & _ELIGIBLE.eq(1)
-        sources = zip([*_REFERENCE, col("reference_size")], [*_OWN, col("size")], strict=True)
-        columns = {to.value: largest(own, usable).over(family) for to, own in sources}
+        sources = dict(zip((to.value for to in _REFERENCE), _OWN, strict=True))
+        clustered = self.estimates.task.clustered
+        for name in ("size", "error", "freedom") if clustered else ("size",):
+            sources[f"reference_{name}"] = col(name)
+        columns = {name: largest(own, usable).over(family) for name, own in sources.items()}
         faults = [replace(fault, voids=None) for fault in self.estimates.plan.faults]
         if self._named is not None:
             columns["bad_reference"] = 1 - largest(_IS_REFERENCE).over()
             faults.append(self._no_reference(step))
         rows = derive(rows, columns, "with_references")
+        if clustered:
+            rows = self._correlated(rows, family)
         if self.against == "rest":
             rows = Filter(rows, col("scope_id").eq(OWN), "own_rows")
         rows = self._adjusted(_contrasts(rows, self.estimates.confidence.z), family)
@@ -171,12 +183,35 @@ class _Disparity:
         tests = lit(1.0)
         if self.against == "best":
             tests = sheet.let("tests", (count(p.not_null()).over(family) + 1).cast("double") / 2.0)
-        all_tests = sheet.let("all_tests", total(tests, p.not_null()).over())
-        place = sheet.let("p_place", ROW_NUMBER.over((), [p]))
-        scaled = sheet.let("scaled_p", p * (all_tests - place.cast("double") + 1.0))
-        so_far = sheet.let("stepped_p", call("running_max", scaled).over((), [place]))
-        adjusted = when(p.not_null(), formulas.at_most(so_far, 1.0))
-        return sheet.after(rows, "adjusted", {"p_adjusted": adjusted})
+        return sheet.after(rows, "adjusted", {"p_adjusted": formulas.holm(sheet, p, (), tests)})
+
+    def _correlated(self, rows: Step, family: Sequence[str]) -> Step:
+        """Adds how each value goes with its reference's, through the clusters that they share."""
+        keys, asked = [*self.estimates.summary.keys, METRIC.value], self.estimates.asked
+        stacks = [
+            Stack(
+                table.step,
+                [
+                    keep([*table.keys, CLUSTER.value])
+                    | {METRIC.value: lit(asked.index(one))}
+                    | {"influence": sum_of(part.influence for part in parts)}
+                    for one, parts in table.parts.items()
+                ],
+                "influences_by_metric",
+            )
+            for table in self.estimates.influences
+        ]
+        roles = Select(rows, keep([*keys, "is_reference"]), "roles")
+        units: Step = Join(Union(stacks) if stacks[1:] else stacks[0], roles, keys, "inner")
+        own, theirs = col("influence"), col("reference_influence")
+        of_reference = total(own, _IS_REFERENCE.eq(1)).over([*family, CLUSTER.value])
+        units = derive(units, {theirs.value: of_reference}, "beside_references")
+        sums = {"products": total(own * theirs), "own_squares": total(own * own)}
+        rows = Join(rows, Aggregate(units, keys, sums, "covariances"), keys)
+        both = col("own_squares") * largest(col("own_squares"), _IS_REFERENCE.eq(1)).over(family)
+        found = derive(rows, {"both_squares": both}, "reference_squares")
+        correlation = coalesce(col("products") / formulas.sqrt(col("both_squares")), 0.0)
+        return derive(found, {_CORRELATION.value: clip(correlation, -0.99, 0.99)}, "correlations")
 
 
 def _matches(groups: Groups, reference: object) -> Term:
@@ -213,12 +248,28 @@ def _by_metric(estimates: Estimates, step: Step) -> Step:
         return {to.value: term for to, term in zip(_OWN, own, strict=True)} | {
             "metric_index": lit(index),
             "n": estimates.summary.n(asked),
+            "units": clusters_of(asked) if estimates.task.clustered else estimates.summary.n(asked),
+            "error": error_of(asked),
+            "freedom": freedom_of(asked),
             "size": size if size.value in step.names else null_like(own.value),
             "direction": lit(1.0 if asked.metric.better == "lower" else -1.0),
         }
 
     variants = [shared | variant(index, asked) for index, asked in enumerate(estimates.asked)]
     return Stack(step, variants, "by_metric")
+
+
+def _for_clusters(sheet: Sheet, statistic: Term, gap: Term) -> Term:
+    """Allows for shared clusters and, far out in the tail, for few of them."""
+    own, other = col("error"), col("reference_error")
+    apart = sheet.let("variance", own * own + other * other)
+    joint = sheet.let("variance", apart - 2.0 * _CORRELATION * own * other)
+    lost = formulas.squared(own * own / apart) / col("freedom")
+    lost += formulas.squared(other * other / apart) / col("reference_freedom")
+    t = call("abs", gap) / formulas.sqrt(joint)
+    of_t = formulas.normal_score(sheet, t, sheet.let("freedom", 1.0 / lost))
+    scaled = sheet.let("statistic", call("abs", statistic) * formulas.sqrt(apart / joint))
+    return formulas.at_most(scaled, of_t)
 
 
 def _contrasts(rows: Step, z: float) -> Step:
@@ -230,13 +281,17 @@ def _contrasts(rows: Step, z: float) -> Step:
         return Interval(of.value, *(sheet.let("end", when(usable, end)) for end in of[1:]))
 
     own, other = finite(_OWN, tested), finite(_REFERENCE, tested)
-    gap, quotient = formulas.difference(own, other), formulas.ratio(sheet, own, other)
+    correlation = _CORRELATION if _CORRELATION.value in rows.names else None
+    gap = formulas.difference(own, other, correlation)
+    quotient = formulas.ratio(sheet, own, other, correlation)
     # A ratio means nothing for a metric below its zero, such as a negative correlation.
     has_ratio = _ELIGIBLE.eq(1) & (own.value >= 0.0) & (other.value > 0.0)
     pooled = formulas.z_of_proportions(
         sheet, own.value, col("size"), other.value, col("reference_size")
     )
     statistic = when(col("size").not_null(), pooled, formulas.z_of_intervals(own, other, z))
+    if correlation is not None:
+        statistic = _for_clusters(sheet, statistic, gap.value)
     columns = {
         "difference": when(_ELIGIBLE.eq(1), gap.value),
         "difference_low": gap.low,

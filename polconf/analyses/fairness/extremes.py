@@ -16,7 +16,14 @@ from polconf.analyses import Predictions
 from polconf.analyses.fairness import CRITERIA, chart
 from polconf.analyses.fairness.groups import Groups
 from polconf.analyses.intervals import Confidence, formulas
-from polconf.analyses.intervals.estimates import share_and_size
+from polconf.analyses.intervals.estimates import (
+    Estimates,
+    clusters_of,
+    estimate,
+    freedom_of,
+    share_and_size,
+    size_of,
+)
 from polconf.analyses.intervals.formulas import Interval, Sheet, at_least, at_most
 from polconf.errors import Limit
 from polconf.ir.plan import Fault, Output, Plan, double, integer
@@ -37,11 +44,12 @@ from polconf.ir.terms import (
     total,
     when,
 )
+from polconf.metrics.registry import request
 from polconf.queries.query import Query
 from polconf.tasks.class_table import label_order
 from polconf.tasks.columns import NAMED_LABELS
 from polconf.tasks.reduce import capped, carry_flags, flag_columns
-from polconf.tasks.summary import Averaging, Needs, Summary
+from polconf.tasks.summary import Averaging, Needs
 from polconf.tasks.task import Task
 
 SEGMENT_CLASSES = Limit(
@@ -53,15 +61,19 @@ SEGMENT_CLASSES = Limit(
 _CONTENDERS = 4
 _VARIANTS = [(name, rate) for name, rates in CRITERIA.items() for rate in rates]
 _VARIANT, _SHARE, _LABEL = col("criterion_rate"), col("share"), col("label")
+_SELECTED = request("selection_rate")
 _FIELDS = ("share", "low_end", "high_end", "joint_low", "joint_high", "place")
 
 
-def _with_absent_classes(summary: Summary) -> tuple[Step, Fault]:
+def _with_absent_classes(estimates: Estimates) -> tuple[Step, Fault]:
     """In a segment that lacks a class, nobody is selected for it: all rows are true negatives."""
-    step, keys, needs = summary.plan.step, summary.segments.keys, summary.needs
+    summary = estimates.summary
+    step, keys, needs = estimates.plan.step, summary.segments.keys, summary.needs
     sums = [summary.counts(*one) for one in needs.sums(weighted=summary.weighted)]
     wholes = {f"all_{counts.tn.value}": largest(add_up(counts)) for counts in sums}
     sizes = {summary.n(asked).value: largest(summary.n(asked)) for asked in needs.metrics.asked}
+    fields = (size_of, freedom_of, clusters_of) if estimates.task.clustered else ()
+    sizes |= {f"segment_{of(_SELECTED).value}": smallest(of(_SELECTED)) for of in fields}
     segments = Aggregate(step, keys, sizes | wholes | carry_flags(step), "sizes")
     classes = derive(Aggregate(step, ["label"], {}), {"label_count": count().over()}, "labels")
     classes = Filter(classes, _LABEL.not_null() | col("label_count").eq(1), "known_labels")
@@ -69,21 +81,29 @@ def _with_absent_classes(summary: Summary) -> tuple[Step, Fault]:
     allowed, fault = capped(Join(segments, how_many, ()), keys, col("class_count"), SEGMENT_CLASSES)
     zeros = {cell.value: coalesce(cell, 0.0) for counts in sums for cell in counts}
     zeros |= {c.tn.value: coalesce(c.tn, col(f"all_{c.tn.value}")) for c in sums}
+    zeros |= {
+        of(asked).value: coalesce(of(asked), col(f"segment_{of(_SELECTED).value}"))
+        for of in fields
+        for asked in estimates.asked
+    }
     found = Select(step, keep([*keys, "label", *zeros]), "class_sums")
     every = Join(Join(allowed, Select(classes, keep(["label"])), ()), found, [*keys, "label"])
     return derive(every, zeros, "all_classes"), fault
 
 
-def _by_rate(summary: Summary, step: Step, min_n: int) -> Step:
+def _by_rate(estimates: Estimates, step: Step, min_n: int) -> Step:
     """A row for each segment and rate of a criterion, with a null share where it is left out."""
-    sheet, rates = Sheet(), {}
+    summary, sheet, rates = estimates.summary, Sheet(), {}
     for asked in summary.needs.metrics.asked:
         proportion = summary.proportion(asked)
         assert proportion is not None
         share, size = share_and_size(sheet, proportion, weighted=summary.weighted)
-        rates[asked.column] = when(summary.n(asked) >= min_n, share), size
+        units, freedom = summary.n(asked), lit(formulas.UNLIMITED)
+        if estimates.task.clustered:
+            size, units, freedom = size_of(asked), clusters_of(asked), freedom_of(asked)
+        rates[asked.column] = when(units >= min_n, share), size, freedom
     # With no truth, only the selection rate is known.
-    unknown = (null_like(rates["selection_rate"][1]),) * 2
+    unknown = (null_like(rates["selection_rate"][1]),) * 3
     shared = keep([*summary.keys, *flag_columns(step)])
 
     def variant(index: int, name: str, rate: str) -> dict[str, Term]:
@@ -92,6 +112,7 @@ def _by_rate(summary: Summary, step: Step, min_n: int) -> Step:
             "criterion_rate": lit(index),
             "share": rates.get(rate, unknown)[0],
             "size": rates.get(rate, unknown)[1],
+            "freedom": rates.get(rate, unknown)[2],
             "is_left_out": when(undefined, 1, 0),
             "rate_count": lit(float(len(CRITERIA[name]))),
         }
@@ -101,15 +122,21 @@ def _by_rate(summary: Summary, step: Step, min_n: int) -> Step:
 
 
 def _with_intervals(
-    rows: Step, family: Sequence[str], groups: Groups, confidence: Confidence
+    rows: Step, family: Sequence[str], groups: Groups, estimates: Estimates
 ) -> Step:
-    sheet = Sheet()
+    sheet, confidence, size = Sheet(), estimates.confidence, col("size")
     k = sheet.put("compared", count(_SHARE.not_null()).over(family).cast("double"))
     pairs = sheet.let("pairs", k * (k - 1.0) / 2.0 * col("rate_count"))
     joint_z = formulas.bonferroni_z(sheet, confidence.level, confidence.z, pairs)
     own = formulas.wilson(sheet, _SHARE, col("size"), confidence.z)
-    joint = formulas.wilson(sheet, _SHARE, col("size"), joint_z)
-    joint = formulas.poisson_widened(sheet, joint, col("size"), joint_z, k > 2.0)
+    if estimates.task.clustered:
+        # The size allows for few clusters at the level of one interval, and these go further out.
+        near, far = (
+            formulas.student(sheet, z, col("freedom")) / z for z in (confidence.z, joint_z)
+        )
+        size = sheet.let("joint_size", size * formulas.squared(near / far))
+    joint = formulas.wilson(sheet, _SHARE, size, joint_z)
+    joint = formulas.poisson_widened(sheet, joint, size, joint_z, k > 2.0)
 
     def place(by: Term) -> Term:
         return sheet.let("place", ROW_NUMBER.over(family, [by, *groups.order]))
@@ -238,18 +265,19 @@ def fairness(data: Predictions[Task], groups: Groups, confidence: Confidence) ->
     rates = [rate for _, rate in _VARIANTS] if task.has_truth else ["selection_rate"]
     selection = task.select(rates, per_class=task.has_classes)
     needs = Needs(selection, Averaging(per_class=task.has_classes), selection.asked)
-    summary = task.summarise(segments, needs)
-    step, faults = summary.plan.step, [replace(fault, voids=None) for fault in summary.plan.faults]
+    estimates = estimate(task, segments, needs, confidence)
+    step = estimates.plan.step
+    faults = [replace(fault, voids=None) for fault in estimates.plan.faults]
     strata = groups.strata
     keys, order = segments.outputs[: groups.shared], segments.order[: groups.shared]
     if task.has_classes:
-        step, too_many = _with_absent_classes(summary)
+        step, too_many = _with_absent_classes(estimates)
         faults.append(too_many)
         strata = [*strata, "label"]
         keys.append(task.label_output("label", _LABEL))
         order.append(label_order(task.labels))
     family = [*strata, "criterion_rate"]
-    rows = _with_intervals(_by_rate(summary, step, groups.min_n), family, groups, confidence)
+    rows = _with_intervals(_by_rate(estimates, step, groups.min_n), family, groups, estimates)
     rows = _paired(rows, family)
     extremes = [_Extremes(index, groups.outputs) for index in range(len(_VARIANTS))]
     aggregates = {"segments": coalesce(largest(col("segment_count")), 0)} | carry_flags(rows)

@@ -2,21 +2,20 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from polconf.errors import Limit, UsageError, option, require_whole
-from polconf.ir.plan import Output
-from polconf.ir.steps import Aggregate, Join, Select, Step, Table, keep
+from polconf.ir.plan import Fault, Output
+from polconf.ir.steps import Aggregate, Join, Select, Step, Table, derive, keep
 from polconf.ir.terms import Term, all_of, coalesce, col, count, largest, total, when
 from polconf.tasks.reduce import capped
 from polconf.tasks.segments import COMPARED_SEGMENTS, By, Segments, as_keys
 from polconf.tasks.task import Task
 
-REST_ROWS = Limit(
-    25_000_000,
-    "rows when the data is repeated for each segment to be compared with the rest",
-    "Use fewer segments, or compare against the largest.",
-)
+_CURE = "Use fewer segments, or compare against the largest."
+_REPEATED = "when the data is repeated for each segment to be compared with the rest"
+REST_CELLS = Limit(25_000_000, f"cells {_REPEATED}", _CURE)
+REST_ROWS = Limit(1_000_000_000, f"rows {_REPEATED}", _CURE)
 OWN, REST = 0, 1
 
 
@@ -33,9 +32,7 @@ class Groups:
         require_whole("min_n", min_n, 0, 2**62)
         strata, own = as_keys(within), as_keys(by)
         if not own:
-            raise UsageError(
-                f"There are no segments to compare. Name their column with {option('by')}."
-            )
+            raise UsageError(f"There are no segments to compare. Give {option('by')}.")
         return cls(
             Segments(source, [*strata, *own], limit=COMPARED_SEGMENTS), len(strata), int(min_n)
         )
@@ -56,7 +53,7 @@ class Groups:
 class WithRest(Segments):
     """Gives each segment a second scope, of the rows of the others that share its first keys.
 
-    Each cell is repeated for each segment, and so is each row for a metric of scores.
+    Each cell is repeated for each segment, and so is each row for scores or clusters.
     """
 
     def __init__(self, task: Task, segments: Segments, shared: int, *, of_rows: bool) -> None:
@@ -64,11 +61,16 @@ class WithRest(Segments):
         self._shared, self._own = self.keys[:shared], self.keys[shared:]
         by_cell = [*self.keys, *task.cell_columns]
         cells = Aggregate(task.rows(segments), by_cell, {"row_count": count()}, "listed_cells")
-        size = total(col("row_count")) if of_rows else count()
-        listed = Aggregate(cells, self.keys, {"copied": size}, "listed_segments")
-        cost = total(col("copied")).over(self._shared)
-        allowed, self.fault = capped(listed, self.keys, cost, REST_ROWS)
-        self.flag = Aggregate(allowed, (), {"bad_size": coalesce(largest(col("bad_size")), 0)})
+        sizes = {"cell_count": count(), "all_rows": total(col("row_count"))}
+        allowed: Step = Aggregate(cells, self.keys, sizes, "listed_segments")
+        self.faults: list[Fault] = []
+        limits = {"cell_count": REST_CELLS} | ({"all_rows": REST_ROWS} if of_rows else {})
+        for size, limit in limits.items():
+            allowed, fault = capped(allowed, self.keys, total(col(size)).over(self._shared), limit)
+            allowed = derive(allowed, {f"bad_{size}": col(fault.column)})
+            self.faults.append(replace(fault, column=f"bad_{size}"))
+        flags = {fault.column: coalesce(largest(col(fault.column)), 0) for fault in self.faults}
+        self.flag = Aggregate(allowed, (), flags)
         targets = {f"target_{key}": col(key) for key in self._own}
         self._targets = Select(allowed, keep(self._shared) | targets, "targets")
 

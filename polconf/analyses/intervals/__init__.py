@@ -5,11 +5,11 @@ from __future__ import annotations
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Real
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from polconf.errors import Limit, UsageError, option, require_choice, require_whole
 
-Method = Literal["auto", "bootstrap"]
+Method = Literal["auto", "linear", "bootstrap"]
 FEWEST_RESAMPLES = 100
 RESAMPLES = Limit(100_000, "resamples", "Ask for fewer.")
 
@@ -27,7 +27,7 @@ class Confidence:
                 f"ci is a level from 0.5 to 0.999999, such as 0.95, not {self.level!r}."
             )
         object.__setattr__(self, "level", float(self.level))
-        require_choice("ci_method", self.ci_method, ("auto", "bootstrap"))
+        require_choice("ci_method", self.ci_method, get_args(Method))
         require_whole("resamples", self.resamples, FEWEST_RESAMPLES, RESAMPLES.most)
         require_whole("seed", self.seed, 0, 2**63 - 1)
 
@@ -63,5 +63,6 @@ class Confidence:
         if self.resamples < needed:
             raise UsageError(
                 f"A bootstrap interval at {option('ci', self.level)} needs {needed:,} resamples, "
-                f"not {self.resamples:,}. Raise resamples, up to {RESAMPLES.most:,}, or lower ci."
+                f"not {self.resamples:,}. Raise {option('resamples')}, up to {RESAMPLES.most:,}, "
+                "or lower the level."
             )

@@ -3,12 +3,24 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import reduce
 from typing import NamedTuple
 
 from polconf.ir.steps import Step, derive
-from polconf.ir.terms import Term, add_up, call, cases, clip, coalesce, col, lit, when
+from polconf.ir.terms import (
+    ROW_NUMBER,
+    Term,
+    add_up,
+    call,
+    cases,
+    clip,
+    coalesce,
+    col,
+    lit,
+    total,
+    when,
+)
 
 # The two-sided normal tail over t * exp(-z^2 / 2), with t = 4 / (4 + z), is smooth in t. These are
 # the coefficients of its Chebyshev interpolant in 2t - 1, highest first. Relative error: 1e-10.
@@ -34,6 +46,8 @@ _FARTHEST_Z = 37.0
 _FEW_EXPECTED = 30.0
 _FEW_EVENTS = 9.5
 _KISH_SLACK = 1.25
+UNLIMITED = 1e9
+"""The degrees of freedom of independent rows that weigh alike."""
 
 
 class Sheet:
@@ -132,34 +146,65 @@ def poisson_widened(sheet: Sheet, score: Interval, size: Term, z: Term, where: T
     return Interval(score.value, sheet.let("low", low), sheet.let("high", high))
 
 
-def on_logit_scale(sheet: Sheet, share: Term, variance: Term, z: float) -> Interval:
-    reach = sheet.let("logit_reach", z * sqrt(variance) / (share * (1.0 - share)))
+def _wallace(freedom: Term) -> Term:
+    return (8.0 * freedom + 1.0) / (8.0 * freedom + 3.0)
+
+
+def student(sheet: Sheet, z: Term | float, freedom: Term | None) -> Term:
+    """The t with the tail of `z`, by Wallace's formula: at 95%, within 0.5% from 4 degrees."""
+    if freedom is None:
+        return lit(z)
+    growth = call("exp", at_most(squared(z / _wallace(freedom)) / freedom, 100.0))
+    return sheet.let("critical", when(freedom < 1e6, sqrt(freedom * (growth - 1.0)), z))
+
+
+def normal_score(sheet: Sheet, t: Term, freedom: Term) -> Term:
+    """The inverse of `student`."""
+    t = sheet.let("t", t)
+    size = _wallace(freedom) * sqrt(freedom * call("ln", 1.0 + squared(t) / freedom))
+    return sheet.let("normal_score", when(freedom < 1e6, when(t < 0.0, -1.0, 1.0) * size, t))
+
+
+def on_logit_scale(sheet: Sheet, share: Term, reach: Term) -> Interval:
+    """`reach` is the half-width on the scale of the share itself."""
+    reach = sheet.let("logit_reach", reach / (share * (1.0 - share)))
     factor = sheet.let("odds_factor", call("exp", clip(reach, 0.0, 100.0)))
     low = share / (share + (1.0 - share) * factor)
     return Interval(share, low, share / (share + (1.0 - share) / factor))
 
 
-def difference(a: Interval, b: Interval) -> Interval:
+def _spanned(one: Term, other: Term, correlation: Term | None) -> Term:
+    """The reach of a difference, from the reaches of its two sides."""
+    both = squared(one) + squared(other)
+    return sqrt(both if correlation is None else both - 2.0 * correlation * one * other)
+
+
+def difference(a: Interval, b: Interval, correlation: Term | None = None) -> Interval:
     """Zou and Donner's recovery of variances from two intervals; for Wilson's, Newcombe's."""
     gap = a.value - b.value
     return Interval(
         gap,
-        gap - sqrt(squared(a.value - a.low) + squared(b.high - b.value)),
-        gap + sqrt(squared(a.high - a.value) + squared(b.value - b.low)),
+        gap - _spanned(a.value - a.low, b.high - b.value, correlation),
+        gap + _spanned(a.high - a.value, b.value - b.low, correlation),
     )
 
 
-def ratio(sheet: Sheet, a: Interval, b: Interval) -> Interval:
+def ratio(sheet: Sheet, a: Interval, b: Interval, correlation: Term | None = None) -> Interval:
     """The ratios r for which the interval of `a - r * b` holds 0. Neither value is negative."""
 
     def shrunk(of: Interval, end: Term) -> Term:
         return sheet.let("shrunk", end * (2.0 * of.value - end))
 
-    product = sheet.let("product", a.value * b.value)
-    below = sheet.let("radicand", squared(product) - shrunk(a, a.low) * shrunk(b, b.high))
-    above = sheet.let("radicand", squared(product) - shrunk(a, a.high) * shrunk(b, b.low))
-    low = when(a.low.eq(0.0), 0.0, shrunk(a, a.low) / (product + sqrt(below)))
-    high = when(b.low <= 0.0, math.inf, (product + sqrt(above)) / shrunk(b, b.low))
+    def root(a_end: Term, b_end: Term) -> Term:
+        product = a.value * b.value
+        if correlation is not None:
+            product -= correlation * (a.value - a_end) * (b_end - b.value)
+        product = sheet.let("product", product)
+        radicand = squared(product) - shrunk(a, a_end) * shrunk(b, b_end)
+        return product + sqrt(sheet.let("radicand", radicand))
+
+    low = when(a.low.eq(0.0), 0.0, shrunk(a, a.low) / root(a.low, b.high))
+    high = when(b.low <= 0.0, math.inf, root(a.high, b.low) / shrunk(b, b.low))
     return Interval(a.value / b.value, sheet.let("ratio_low", low), sheet.let("ratio_high", high))
 
 
@@ -194,6 +239,15 @@ def two_sided_p(sheet: Sheet, z: Term) -> Term:
     smooth = reduce(lambda so_far, next_one: so_far * u + next_one, _TAIL[1:], lit(_TAIL[0]))
     tail = (u + 1.0) / 2.0 * smooth * call("exp", -(size * size) / 2.0)
     return sheet.let("p", cases([(size < 1e-9, 1.0), (size >= _FARTHEST_Z, 0.0)], tail))
+
+
+def holm(sheet: Sheet, p: Term, family: Sequence[str], tests: Term | float = 1.0) -> Term:
+    """Holm's adjustment within each family. Each p-value stands for so many `tests`."""
+    all_tests = sheet.let("all_tests", total(tests, p.not_null()).over(family))
+    place = sheet.let("p_place", ROW_NUMBER.over(family, [p]))
+    scaled = sheet.let("scaled_p", p * (all_tests - place.cast("double") + 1.0))
+    so_far = sheet.let("stepped_p", call("running_max", scaled).over(family, [place]))
+    return when(p.not_null(), at_most(so_far, 1.0))
 
 
 def bonferroni_z(sheet: Sheet, level: float, z: float, comparisons: Term) -> Term:

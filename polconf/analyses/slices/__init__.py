@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import polars as pl
 
 from polconf.analyses import Predictions
-from polconf.analyses.intervals import Confidence
+from polconf.analyses.frames import left_join
+from polconf.analyses.intervals import Confidence, variances
 from polconf.analyses.slices import features as plans
 from polconf.analyses.slices.features import Feature, Lattice
 from polconf.charts.dots import (
@@ -92,14 +93,19 @@ class Slices(Query):
             )
         if task.has_classes and known.statistic != "share of rows":
             raise UsageError("For several classes, slices takes error_rate or accuracy.")
-        self._checked = data.query(display, task.summarise(segments, Needs(selection)).plan)
+        tallies = variances.unclustered_rows(task, selection.asked)
+        plan = task.summarise(segments, Needs(selection, tallies=tallies)).plan
+        if tallies:
+            step, fault = variances.cluster_fault(plan.step)
+            plan = replace(plan, step=step, faults=[*plan.faults, fault])
+        self._checked = data.query(display, plan)
 
     @property
     def schema(self) -> pl.Schema:
         keys = list(self._checked.schema.items())[: len(self._segments.keys)]
         return pl.Schema(dict(keys) | _COLUMNS)
 
-    def sql(self, dialect: str | None = None) -> str:
+    def sql(self, dialect: str | None = None, *, checks: bool = True) -> str:
         raise UsageError(
             "slices has no SQL form: it bins the features, counts, and then tests in Python. "
             "Call collect(), which leaves the counting to the engine."
@@ -119,11 +125,24 @@ class Slices(Query):
         keys = counts.get_columns()[: len(self._segments.keys)]
         unnamed = pl.DataFrame([key.alias(str(index)) for index, key in enumerate(keys)])
         group = (unnamed.to_struct() if keys else pl.zeros(counts.height, eager=True)).rle_id()
-        search = statistics.Search(self._task, self._asked, settings.min_n, settings.fdr)
-        found = search.discoveries(lattice, statistics.spread(counts, group, lattice))
-        worst = search.worst(found, self._confidence, settings.k)
-        rows = group.arg_unique().gather(worst["group"])
-        return pl.DataFrame([*(key[rows] for key in keys), *worst.select(*_COLUMNS).cast(_COLUMNS)])
+        task, asked, segments = self._task, self._asked, self._segments
+        search = statistics.Search(task, asked, settings.min_n, settings.fdr, self._confidence)
+        sums = statistics.spread(counts, group, lattice)
+        found = search.discoveries(lattice, sums)
+        if task.clustered and found.height:
+            # Clusters only weaken a finding, so they are summed for these slices alone.
+            narrow, slices = statistics.with_parents(lattice, found)
+            rows = collect(narrow.cluster_sums(task, asked.metric, segments, slices), self._engine)
+            named = [*map(pl.Series.alias, keys, segments.keys), group.alias("group")]
+            rows = left_join(rows, pl.DataFrame(named).unique(), segments.keys)
+            found = search.discoveries(
+                lattice, sums, statistics.by_features(rows, len(sums), narrow)
+            )
+        worst = search.worst(found, settings.k)
+        firsts = group.arg_unique().gather(worst["group"])
+        return pl.DataFrame(
+            [*(key[firsts] for key in keys), *worst.select(*_COLUMNS).cast(_COLUMNS)]
+        )
 
     def _feature(self, key: Key) -> Feature:
         if isinstance(key, Bins):

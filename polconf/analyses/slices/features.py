@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from copy import copy
 from dataclasses import dataclass
 from itertools import accumulate, chain, combinations, pairwise
 
@@ -12,7 +13,19 @@ import polars as pl
 from polconf.analyses.bootstrap.tables import weights
 from polconf.errors import Limit, UsageError
 from polconf.ir.plan import Plan, double, integer
-from polconf.ir.steps import Aggregate, Filter, Select, Stack, Step, Sweep, Top, derive, keep
+from polconf.ir.steps import (
+    Aggregate,
+    Filter,
+    Join,
+    Select,
+    Stack,
+    Step,
+    Sweep,
+    Top,
+    Values,
+    derive,
+    keep,
+)
 from polconf.ir.terms import (
     TRUE,
     Term,
@@ -31,14 +44,14 @@ from polconf.ir.terms import (
 from polconf.metrics.record import Metric, Roles
 from polconf.tasks.columns import as_double, at_precision
 from polconf.tasks.segments import SEGMENTS, Bins, Key, Segments
-from polconf.tasks.task import Task
+from polconf.tasks.task import CLUSTER, Task
 
 FEATURE_VALUES = Limit(
     1_000,
     "values of a feature that have min_n rows",
     "Raise min_n, group its values, or leave it out.",
 )
-FEATURE_SETS = Limit(1_000, "sets of features to count", "Name fewer features, or lower depth.")
+FEATURE_SETS = Limit(5_000, "sets of features to count", "Name fewer features, or lower depth.")
 SLICES = Limit(
     1_000_000,
     "slices to weigh",
@@ -47,6 +60,8 @@ SLICES = Limit(
 # Integers with no more values than this are taken as codes, and not binned.
 FEW_INTEGERS = 12
 OUTCOMES = 4
+PRODUCTS = [(j, k) for j in range(OUTCOMES) for k in range(j + 1)]
+"""The pairs of outcomes whose masses in a cluster are multiplied."""
 _CHEAP_CELLS = 10_000
 _ONLY = col("segment_1")
 
@@ -170,11 +185,23 @@ class Lattice:
         self.sets = [(*chain(*some),) for some in combinations(blocks, min(depth, len(blocks)))]
         if segment_count * sum(math.prod(sizes[i] for i in one) for one in self.sets) > SLICES.most:
             self.sets = list(combinations(range(len(features)), self.depth))
-        self.shapes = [[sizes[index] for index in one] for one in self.sets]
-        self.starts = [0, *accumulate(map(math.prod, self.shapes))]
 
-    def counts(self, task: Task, metric: Metric, segments: Segments) -> Plan:
-        """A row for each segment, slice and outcome, under names that the result will have too."""
+    def of_sets(self, sets: Iterable[tuple[int, ...]]) -> Lattice:
+        """One that numbers the combinations of just these sets."""
+        twin = copy(self)
+        twin.sets = sorted(set(sets))
+        return twin
+
+    @property
+    def shapes(self) -> list[list[int]]:
+        return [[self.features[index].size for index in one] for one in self.sets]
+
+    @property
+    def starts(self) -> list[int]:
+        return [0, *accumulate(map(math.prod, self.shapes))]
+
+    def _cells(self, task: Task, metric: Metric, segments: Segments) -> Step:
+        """Each row once for each set, with its `cell`: a number for its slice and its outcome."""
         both = Segments(
             task.source, [*segments.by, *(feature.key for feature in self.features)], limit=None
         )
@@ -190,6 +217,7 @@ class Lattice:
             outcome = when(read["flagged"], 0, 2) + when(read["actual"], 0, 1)
         sums = weights(task) if task.has_mass else {}
         sums |= {"repeats": col("repeats")} if task.counted else {}
+        sums |= {CLUSTER.value: CLUSTER} if task.clustered else {}
         columns = keep(segments.keys) | numbers | {"outcome": outcome} | sums
         rows = Select(_complete_rows(task, metric.roles, both), columns, "numbered_rows")
 
@@ -202,10 +230,15 @@ class Lattice:
         variants = [
             shared | {"cell": one} for one in map(cell, self.sets, self.shapes, self.starts)
         ]
+        return Stack(rows, variants)
+
+    def counts(self, task: Task, metric: Metric, segments: Segments) -> Plan:
+        """A row for each segment, slice and outcome, under names that the result will have too."""
         totals = {"n": task.n()} | {
-            n: total(col(n)) if sums else count() for n in ("mass", "squares")
+            n: total(col(n)) if task.has_mass else count() for n in ("mass", "squares")
         }
-        counted = Aggregate(Stack(rows, variants), [*segments.keys, "cell"], totals, "slice_counts")
+        cells = self._cells(task, metric, segments)
+        counted = Aggregate(cells, [*segments.keys, "cell"], totals, "slice_counts")
         values = [
             integer("slice", col("cell")),
             integer("n"),
@@ -213,3 +246,23 @@ class Lattice:
             double("overall", col("squares")),
         ]
         return Plan(counted, segments.outputs, values, segments.order, [])
+
+    def cluster_sums(
+        self, task: Task, metric: Metric, segments: Segments, slices: Sequence[int]
+    ) -> Plan:
+        """For each segment and each of these slices: its clusters, and their `PRODUCTS`."""
+        number = call("floor", col("cell") / float(OUTCOMES)).cast("int")
+        cells = derive(self._cells(task, metric, segments), {"slice": number})
+        wanted = Join(cells, Values({"slice": slices}), ["slice"], "inner", never_null=["slice"])
+        outcome, keys = col("cell") - col("slice") * OUTCOMES, [*segments.keys, "slice"]
+        masses = {
+            f"mass_{k}": total(col("mass") if task.has_mass else 1.0, outcome.eq(k))
+            for k in range(OUTCOMES)
+        }
+        clusters = Aggregate(wanted, [*keys, CLUSTER.value], masses, "clusters")
+        sums = {"clusters": count().cast("double")}
+        sums |= {
+            f"product_{j}_{k}": total(col(f"mass_{j}") * col(f"mass_{k}")) for j, k in PRODUCTS
+        }
+        values = [integer("slice"), *map(double, sums)]
+        return Plan(Aggregate(clusters, keys, sums), segments.internal_outputs, values, [], [])

@@ -8,7 +8,7 @@ from typer import Option
 from polconf.analyses.fairness import CRITERIA
 from polconf.cli.app import command
 from polconf.cli.commands.counts import Average, Bootstrap, Level, ZeroDivision, averaging
-from polconf.cli.inputs import Inputs, Metrics, class_columns, typed_label, typed_reference
+from polconf.cli.inputs import Inputs, Metrics, class_columns, split, typed_label, typed_reference
 from polconf.cli.output import Output
 from polconf.errors import UsageError
 from polconf.tasks.segments import as_keys
@@ -90,14 +90,25 @@ def _by_criterion(frame: pl.DataFrame, by: list[str]) -> pl.DataFrame:
 def compare(
     inputs: Inputs,
     output: Output,
-    other_score: Annotated[str | None, Option(help="The other model's scores.")] = None,
-    other_pred: Annotated[str | None, Option(help="The other model's predicted labels.")] = None,
-    other_scores: Annotated[
-        list[str] | None, Option(help="The other model's LABEL=COLUMN for each class.")
+    other_score: Annotated[
+        list[str] | None, Option(help="Another model's scores. Repeat it for several models.")
     ] = None,
-    other_threshold: Annotated[float | None, Option(help="The other model's threshold.")] = None,
-    other_higher_is: Annotated[str | None, Option(help="As --higher-is, for the other.")] = None,
-    other_score_is: Annotated[str | None, Option(help="As --score-is, for the other.")] = None,
+    other_pred: Annotated[
+        list[str] | None, Option(help="Another model's predicted labels. Repeat it likewise.")
+    ] = None,
+    other_scores: Annotated[
+        list[str] | None,
+        Option(help="LABEL=COLUMN for each class. A label's second use starts another model."),
+    ] = None,
+    other_threshold: Annotated[
+        list[float] | None, Option(help="The other models' threshold, or one for each.")
+    ] = None,
+    other_higher_is: Annotated[
+        list[str] | None, Option(help="As --higher-is, for the others or for each.")
+    ] = None,
+    other_score_is: Annotated[
+        list[str] | None, Option(help="As --score-is, for the others or for each.")
+    ] = None,
     names: Metrics = None,
     average: Average = None,
     zero_division: ZeroDivision = None,
@@ -105,26 +116,44 @@ def compare(
     ci: Level = 0.95,
     bootstrap: Bootstrap,
 ) -> None:
-    """This model against another column of the same rows."""
+    """This model against other columns of the same rows."""
     if not (other_score or other_pred or other_scores):
         raise UsageError("Name the other model with --other-score, --other-pred or --other-scores.")
     evaluation = inputs.evaluation()
     by = inputs.segments(evaluation)
     options: dict[str, Any] = averaging(evaluation, average, zero_division) | bootstrap.options(ci)
-    options |= {"other_higher_is": other_higher_is, "other_score_is": other_score_is}
-    dtype = evaluation.task.dtypes["truth"]
-    options["scores"] = class_columns(
-        "--other-scores", other_scores, lambda label: typed_label(label, dtype)
-    )
-    query = evaluation.compare(
-        names, score=other_score, pred=other_pred, threshold=other_threshold, by=by, **options
-    )
+    columns, dtype = evaluation.task.source.columns, evaluation.task.dtypes["truth"]
+    models: dict[str, list[Any] | None] = {
+        "score": split(other_score, columns),
+        "pred": split(other_pred, columns),
+        "scores": [
+            class_columns("--other-scores", pairs, lambda label: typed_label(label, dtype))
+            for pairs in _by_model(split(other_scores))
+        ],
+        "threshold": other_threshold,
+        "other_higher_is": other_higher_is,
+        "other_score_is": other_score_is,
+    }
+    options |= {name: given if given[1:] else given[0] for name, given in models.items() if given}
+    query = evaluation.compare(names, by=by, **options)
 
-    def without_unused_thresholds(frame: pl.DataFrame) -> pl.DataFrame:
-        last = (column for column in frame[:, -2:] if column.name.endswith("threshold"))
-        return frame.drop(column.name for column in last if not column.count())
+    def without_unused(frame: pl.DataFrame) -> pl.DataFrame:
+        last = frame[:, frame.columns.index("p_adjusted") :]
+        unused = [column.name for column in last[:, 1:] if not column.count()]
+        return frame.drop(*unused, *([] if "other" in query.keys else ["p_adjusted"]))
 
-    output.show(query, evaluation, without_unused_thresholds)
+    output.show(query, evaluation, without_unused)
+
+
+def _by_model(pairs: list[str]) -> list[list[str]]:
+    """Each label is named once for a model."""
+    models: list[dict[str, str]] = []
+    for pair in pairs:
+        label = pair.rpartition("=")[0]
+        if not models or label in models[-1]:
+            models.append({})
+        models[-1][label] = pair
+    return [list(model.values()) for model in models]
 
 
 @command("slices")
