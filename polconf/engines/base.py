@@ -13,6 +13,7 @@ import polars as pl
 from polconf.backends.sql.dialects import Dialect
 from polconf.backends.sql.statement import to_sql
 from polconf.errors import SourceError, first_line
+from polconf.ir.rank_sums import without_running_sums
 from polconf.ir.steps import Scan, Step
 from polconf.ir.terms import Term
 from polconf.sources.base import Source, read_as
@@ -107,7 +108,15 @@ def statement(
 
     stored = (s for s in tables if isinstance(s, Stored) and s.dialect in (None, dialect))
     may_vary = dialect.name != "duckdb" or any(stored)
-    return to_sql(root, dialect, written, columns, order, heading=heading, may_vary=may_vary)
+    return to_sql(
+        without_running_sums(root),
+        dialect,
+        written,
+        columns,
+        order,
+        heading=heading,
+        may_vary=may_vary,
+    )
 
 
 def failure(root: Step, engine: str, error: BaseException) -> SourceError:

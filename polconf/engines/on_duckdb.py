@@ -24,6 +24,7 @@ from polconf.engines.cardinality import look_ahead
 from polconf.engines.memory import default_limit, fits
 from polconf.engines.sorts import FittedSorts
 from polconf.errors import first_line, no_room, pass_on_interrupt
+from polconf.ir.rank_sums import without_running_sums
 from polconf.ir.steps import Step, Sweep
 from polconf.ir.terms import col
 from polconf.sources.base import POLARS_ERRORS, Source
@@ -42,7 +43,7 @@ class DuckDBEngine(Engine):
         import duckdb
 
         try:
-            step = fetched_once(step)
+            step = without_running_sums(fetched_once(step))
             look_ahead(step)
             return pl.DataFrame(self._fetch(step, order))
         except (duckdb.Error, RuntimeError, *POLARS_ERRORS) as error:

@@ -318,7 +318,7 @@ class Sweep(Scored):
 class Placements(Scored):
     """Each row, with each of its `scores` replaced by the other class's mass above that score.
 
-    A tie counts half. `score` is one of the `scores`. Any further columns are doubles.
+    A tie counts half. `score` is one of the `scores`. Further columns are kept.
     """
 
     scores: Sequence[str]
@@ -332,7 +332,8 @@ class Rank(Scored):
     Each positive row offers these doubles: its own `mass`; each class's mass at or above its score,
     `tp` and `fp`, and strictly above it, `tp_above` and `fp_above`; and each class's whole mass,
     `positives` and `negatives`. A backend may merge tied rows or work in parts, so an aggregate is
-    a maximum or a sum linear in `mass`.
+    a maximum or a sum linear in `mass`. It may also be `total(a * running(b))`, in which `b` is
+    summed from the highest score down to the row.
     """
 
     columns: Mapping[str, Term]

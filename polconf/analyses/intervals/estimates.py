@@ -131,8 +131,6 @@ def _riding(task: Task, needs: Needs, *, averaged: bool) -> tuple[Needs, list[Re
             repeats = task.row_measure("rows") if task.counted else ONE
             of_rows[f"variance_{asked.column}"] = variance_of_sums(task.loss(asked), repeats)
             given.append(asked)
-        elif asked.metric.statistic == "area":
-            continue
         elif kind == "ranking" and is_plain and (sums := ranking.rank_sums(asked)):
             of_ranks |= sums
             given.append(asked)
