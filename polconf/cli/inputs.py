@@ -11,6 +11,7 @@ from typer import Argument, Option
 
 import polconf as pcf
 from polconf.cli import terminal
+from polconf.cli.database import DatabaseOptions
 from polconf.cli.reading import ReadingOptions
 from polconf.dtypes import TEXT
 from polconf.errors import UsageError
@@ -78,10 +79,10 @@ class _Columns:
 
 
 @dataclass
-class Inputs(ReadingOptions, _Columns):
+class Inputs(ReadingOptions, DatabaseOptions, _Columns):
     def open(self, source: Any) -> Source:
         with terminal.progress("Reading"):
-            return open_source(source, self.reading())
+            return open_source(self.located(source, self.files), self.reading())
 
     @property
     def ids(self) -> list[str] | None:
@@ -101,7 +102,7 @@ class Inputs(ReadingOptions, _Columns):
         """Opened with the evaluation's own options, as a path given in Python is."""
         current: Any = self.evaluation()
         with terminal.progress("Reading"):
-            earlier = current.options.baseline(files, current.predictions)
+            earlier = current.options.baseline(self.located(files, self.files), current.predictions)
         baseline: Evaluation = type(current)(earlier, current.options)
         return baseline
 

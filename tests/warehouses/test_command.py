@@ -1,11 +1,14 @@
 """`polconf sql` and `polconf sql-files`."""
 
+import re
+
 import duckdb
 import pytest
 
 import polconf as pcf
 from polconf.cli.running import run
 from tests.test_sql_files import FOLDER
+from tests.warehouses.test_connections import ROWS
 
 TABLE = ["prod.preds", "--table", "--truth", "y", "--score", "p", "--by", "g"]
 EVALUATION = pcf.binary(pcf.table("prod.preds"), truth="y", score="p")
@@ -34,8 +37,9 @@ def printed(capsys):
 )
 def test_a_command_keeps_its_own_options(printed, words, query):
     # A message names an option as the command line spells it.
-    found = printed("sql", *words, *TABLE, "--dialect", "trino").replace("--positive", "positive=")
-    assert found.split() == query.sql("trino").split()
+    found = printed("sql", *words, *TABLE, "--dialect", "trino")
+    without_messages = [re.sub(r"'[A-Z][^']*'", "", sql) for sql in (found, query.sql("trino"))]
+    assert without_messages[0].split() == without_messages[1].split()
 
 
 def test_the_sql_of_a_file_reads_it(printed, digits, tmp_path):
@@ -73,3 +77,51 @@ def test_files_are_printed_listed_and_written(printed, tmp_path):
     assert (tmp_path / "spark/metrics.sql").read_text() == (
         FOLDER / "spark/metrics.sql"
     ).read_text()
+
+
+def test_checks_can_be_left_out(printed):
+    assert "problem" in printed("sql", *TABLE)
+    assert "problem" not in printed("sql", *TABLE, "--no-checks")
+
+
+COLUMNS = ["--truth", "y", "--pred", "p", "--metrics", "precision", "--format", "csv"]
+
+
+@pytest.fixture
+def store(tmp_path):
+    with duckdb.connect(path := tmp_path / "store.duckdb") as connection:
+        connection.from_arrow(ROWS.to_arrow()).create("preds")
+        connection.sql("CREATE TABLE before AS FROM preds WHERE id <> 2")
+    return path
+
+
+def test_commands_read_a_duckdb_file(printed, store, monkeypatch):
+    monkeypatch.setenv("STORE", f"duckdb:///{store}")
+    for source in ([store], ["--connection-env", "STORE"]):
+        assert "3,0,0.5" in printed("metrics", *source, "--table", "preds", *COLUMNS)
+        assert "2,0,1.0" in printed("metrics", *source, "--select", "FROM before", *COLUMNS)
+    rule = ["--rule", "precision_drop <= 0.1", "--min-n", "1", "--baseline", "before"]
+    assert "0.5" in printed("check", store, "--table", "preds", *COLUMNS[:4], *rule, status=1)
+
+
+def test_mistakes_with_a_database(printed, store):
+    url = "postgresql://me:s3cret@127.0.0.1/db"
+    mistakes = {
+        "Choose one with --table": [store],
+        "one of --table and --select": ["preds", "--connection-env", "STORE"],
+        "no environment variable": ["--table", "preds", "--connection-env", url],
+        "Give --connection-env": ["--table", "preds"],
+        "For a query, use --select": [store, "--table", "SELECT 1"],
+        "input": [store, "--table", "preds", "--output", store],
+    }
+    for message, arguments in mistakes.items():
+        assert message in (said := printed("metrics", *arguments, *COLUMNS, status=2))
+        assert "s3cret" not in said
+
+
+@pytest.mark.on("postgres")
+def test_commands_reach_a_server_through_a_variable(printed, warehouse, monkeypatch):
+    monkeypatch.setenv("WAREHOUSE", warehouse.url)
+    source = ["--connection-env", "WAREHOUSE", "--table", warehouse.load(ROWS)[0]]
+    assert "3,0,0.5" in printed("metrics", *source, *COLUMNS)
+    assert "FLOAT8" in printed("sql", *source, *COLUMNS[:6])

@@ -1,6 +1,5 @@
 """The text of `sql()`, written with no knowledge of the columns' types, on the real engines."""
 
-import re
 from datetime import UTC, date, datetime, timedelta
 from math import inf, nan
 
@@ -9,26 +8,10 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import polconf as pcf
-from polconf.backends.sql.dialects import DIALECTS
 from polconf.sql_files.questions import QUESTIONS
 from tests.test_sql_files import EXPECTED, FOLDER, PREDICTIONS
 
 CLASSES = {"truth": "truth", "pred": "pred"}
-COUNTS = {
-    "metrics": lambda rows: pcf.binary(rows, **CLASSES).metrics("all", by="segment", totals=True),
-    "losses": lambda rows: pcf.binary(rows, truth="truth", score="score").metrics(["ece", "brier"]),
-    "matrix": lambda rows: pcf.binary(rows, **CLASSES).matrix(by="segment", normalize="pred"),
-    "thresholds": lambda rows: pcf.binary(rows, truth="truth", score="score").at_thresholds([0.5]),
-    "averages": lambda rows: pcf.multiclass(rows, **CLASSES).metrics("all", by="segment"),
-    "per_class": lambda rows: pcf.multiclass(rows, **CLASSES, labels=[0, 1]).per_class(),
-    "confusion": lambda rows: pcf.multiclass(rows, **CLASSES).confusion(by="segment"),
-    "mistakes": lambda rows: pcf.multiclass(rows, **CLASSES).top_confusions(),
-}
-SCANS = {
-    "postgres": ("EXPLAIN", r"Seq Scan on rows_"),
-    "clickhouse": ("EXPLAIN", r"ReadFromMemoryStorage"),
-    "spark": ("EXPLAIN", r"LocalTableScan \[raw|LocalTableScan \[segment|LocalTableScan \[truth"),
-}
 
 
 def assert_same(found, expected):
@@ -155,23 +138,3 @@ def test_tiny_probabilities_do_not_underflow(run):
 def test_text_is_ordered_by_code_point_whatever_the_locale(run):
     data = {"y": ["a", "B", "c"], "p": ["c", "c", "a"]}
     assert run.multiclass(data, truth="y", pred="p").top_confusions(1)["truth"].item() == "B"
-
-
-@pytest.mark.parametrize("dialect", DIALECTS)
-@pytest.mark.parametrize("query", COUNTS)
-def test_counts_read_each_step_once(dialect, query):
-    sql = COUNTS[query](pcf.table("preds")).sql(dialect)
-    reads = re.findall(r"(?:FROM|JOIN) (\w+)(?![\w(])", sql)
-    steps = re.findall(r"^(?:WITH )?(\w+) AS .*\($", sql, re.MULTILINE)
-    assert sql.count(DIALECTS[dialect].identifier("preds")) == 1
-    assert [step for step in steps if reads.count(step) != 1] == []
-    assert "input_rows" in steps
-
-
-@pytest.mark.on(*SCANS)
-def test_counts_scan_the_table_once(warehouse):
-    name, _ = warehouse.load(PREDICTIONS)
-    explain, scan = SCANS[warehouse.dialect]
-    for ask in COUNTS.values():
-        _, plan = warehouse.execute(f"{explain} {ask(pcf.table(name)).sql(warehouse.dialect)}")
-        assert len(re.findall(scan, str(plan))) == 1

@@ -87,8 +87,21 @@ def test_counts_are_one_scan_and_aggregate_before_the_shuffle(cluster):
 def test_exact_auc_and_ks_are_spread_over_the_tasks(cluster, score, request):
     frame, name = predictions(ROWS).with_columns(p=score), request.node.callspec.id
     tasks = checked(cluster, name, frame, lambda ev: ev.metrics(["roc_auc", "ks"]))
+    assert tasks["scanned"].sum() == ROWS
     assert 0 < max(tasks["shuffled"].max(), tasks["scanned"].max()) <= ROWS / FILES
     assert tasks.filter(pl.col("shuffled") > 1_000)["executor"].n_unique() == 2
+
+
+@pytest.mark.parametrize("tied", [False, True], ids=["spread", "mostly-zero"])
+def test_auc_with_rates_is_one_scan_and_one_shuffle_of_the_rows(cluster, tied):
+    score = pl.when(pl.col("shop") % 10 == 0).then(SCORE).otherwise(0.0) if tied else SCORE
+    frame = predictions(ROWS).with_columns(p=score)
+    tasks = checked(
+        cluster, f"auc_{tied}", frame, lambda ev: ev.metrics(["roc_auc", "f1", "brier"])
+    )
+    assert tasks["scanned"].sum() == ROWS
+    assert tasks["shuffled"].sum() < 1.1 * ROWS
+    assert tasks["shuffled"].max() < ROWS / 2
 
 
 def test_the_best_threshold_is_spread_too(cluster):

@@ -11,9 +11,10 @@ import sqlglot
 from sqlglot import exp
 
 # Look up a function in the vendor's reference before adding it here.
-_FUNCTIONS = """ABS ARRAY_CAT ARRAY_COMPACT ARRAY_CONTAINS ARRAY_DISTINCT ARRAY_SIZE CAST COALESCE
+_FUNCTIONS = """ABS ARRAY_CAT ARRAY_COMPACT ARRAY_CONSTRUCT ARRAY_CONTAINS
+    ARRAY_DISTINCT ARRAY_SIZE CAST COALESCE
     CONVERT_TIMEZONE COUNT CURRENT_SCHEMA DATEADD DATEDIFF DATE_PART DATE_TRUNC DAYOFWEEKISO
-    DENSE_RANK EXP FLATTEN FLOOR GREATEST HASH_AGG IS_DATE LN LOWER MAX MIN NULLIF RANK ROW_NUMBER
+    DENSE_RANK EXP FLATTEN FLOOR GET GREATEST HASH_AGG IS_DATE LN LOWER MAX MIN NULLIF RANK ROW_NUMBER
     SQRT SUM TO_TIMESTAMP_NTZ TO_VARIANT TRIM TYPEOF"""
 _SYNTAX = re.compile(
     "AND|AS|BY|CASE|ELSE|FROM|IN|JOIN|NOT|OR|OVER|SELECT|THEN|TIMESTAMP|VALUES|WHEN|WHERE|"
@@ -30,6 +31,10 @@ _MISSING = [
     "to_timestamp_ntz(x) AS make_timestamp(x::BIGINT * 1000000)",
 ]
 _FLATTEN = re.compile(r", +CROSS JOIN UNNEST\(INPUT => (\S+)\) AS (\w+)\(.*?\)")
+_UNNEST = (
+    r" LEFT JOIN LATERAL (SELECT unnest(\1) AS value, generate_subscripts(\1, 1) - 1 AS index)"
+    r" AS \2 ON TRUE"
+)
 _SNOWFLAKE_CODES = {"double": 1, "varchar": 2, "date": 3, "timestamp": 8, "boolean": 13} | {
     "timestamp with time zone": 7,
     "list": 10,
@@ -74,9 +79,7 @@ class Connection:
     def execute(self, sql):
         tree = parse(sql).transform(self._as_duckdb_has_it)
         translated = tree.sql("duckdb", unsupported_level=sqlglot.ErrorLevel.IGNORE)
-        result = self.database.sql(
-            _FLATTEN.sub(r" LEFT JOIN UNNEST(\1) AS \2(value) ON TRUE", translated)
-        )
+        result = self.database.sql(_FLATTEN.sub(_UNNEST, translated))
         self.description = [
             (
                 name,

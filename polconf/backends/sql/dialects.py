@@ -24,7 +24,7 @@ DUCKDB = Dialect(
         "THEN TRY_CAST({0} AS DOUBLE) END",
         "whole_list": "CASE WHEN list_count({0}) = len({0}) THEN {0} END",
         # A CASE of thousands of branches takes seconds.
-        "long_position": "(list_position([{1}], {0}) - 1)",
+        "long_position": "(list_position([{listed}], {0}) - 1)",
         "long_bucket": "list_reduce({strides}, lambda passed_edges, stride: passed_edges + "
         "CASE WHEN {0:p} >= [{edges}][passed_edges + stride] THEN stride ELSE 0 END, 0)",
         "narrow": "CAST({0} AS INTEGER)",
@@ -162,7 +162,7 @@ CLICKHOUSE = Dialect(
         "THEN toJSONString(arrayMap(e -> toString(e), {0})) END",
         "list_size": "toInt64(JSONLength({0}))",
         "list_union": f"toJSONString(arrayDistinct(arrayConcat({_MEMBERS % 0}, {_MEMBERS % 1})))",
-        "list_contains": f"has({_MEMBERS % 0}, {{1}})",
+        "list_contains": f"has({_MEMBERS % 0}, toString({{1}}))",
         "explode": "SELECT {others}, element AS {name}\n{source}\n"
         f"LEFT ARRAY JOIN CAST({_MEMBERS % 'list'} AS Array(Nullable(String))) AS element",
     },
@@ -249,9 +249,11 @@ TRINO = Dialect(
         "read_text": "CAST({0} AS VARCHAR)",
         # Each value has a zone of its own, whose wall clock is all that the client is sent.
         "read_instant": "at_timezone({0}, 'UTC')",
+        "long_position": "(NULLIF(array_position({array}, {0}), 0) - 1)",
+        "long_lookup": "element_at({array}, {0:p} + 1)",
         "checksum": "to_hex(checksum(ROW({0})))",
         # A CASE of a thousand branches is too much code for one Java method.
-        "long_bucket": "CASE WHEN NOT is_nan({0}) THEN width_bucket({0}, ARRAY[{finite}]) "
+        "long_bucket": "CASE WHEN NOT is_nan({0}) THEN width_bucket({0}, {finite}) "
         "+ {lowest} + CASE WHEN {0:p} = infinity() THEN {highest} ELSE 0 END END",
         "fold_text": "LOWER(TRIM(BOTH ' ' FROM {0}))",
         "whole_list": "CASE WHEN none_match({0}, e -> e IS NULL) THEN {0} END",

@@ -127,13 +127,18 @@ class Writer:
                 return self._fill(op, *args, type=self.dialect.template(f"type_{term.value}"))
             case "is_in":
                 return self._write_in("IN", *args)
+            case "case" if "long_lookup" in self.dialect.templates and _is_long_lookup(term):
+                names = _array([*map(self, args[1::2])])
+                return self._fill("long_lookup", args[0].args[0], array=names)
             case "case":
                 pairs = zip(args[:-1:2], args[1::2], strict=True)
                 branches = " ".join(f"WHEN {self(test)} THEN {self(then)}" for test, then in pairs)
                 return f"CASE {branches}{'' if args[-1] == NULL else f' ELSE {self(args[-1])}'} END"
             case "position" if len(args) > _LONG_CASE and "long_position" in self.dialect.templates:
-                listed = ", ".join(map(self, args[1:]))
-                return self.dialect.template("long_position").format(self(args[0]), listed)
+                listed = [*map(self, args[1:])]
+                return self._fill(
+                    "long_position", args[0], listed=", ".join(listed), array=_array(listed)
+                )
             case "position":
                 branches = " ".join(f"WHEN {self(v)} THEN {i}" for i, v in enumerate(args[1:]))
                 return f"CASE {self(args[0])} {branches} END"
@@ -167,7 +172,7 @@ class Writer:
             value,
             strides=str([2**power for power in reversed(range(len(edges).bit_length()))]),
             edges=", ".join(map(self.literal, edges)),
-            finite=", ".join(map(self.literal, filter(math.isfinite, edges))),
+            finite=_array([*map(self.literal, filter(math.isfinite, edges))]),
             lowest=str(edges.count(-math.inf)),
             highest=str(edges.count(math.inf)),
         )
@@ -201,6 +206,22 @@ class Writer:
             return self._fill(op, *args, over=window)
         sql = self._fill(op, when(args[1], args[0]), over=window)
         return f"COALESCE({sql}, 0)" if op == "sum" else sql
+
+
+def _is_long_lookup(case: Term) -> bool:
+    """Whether the CASE only turns the numbers 0, 1, 2 and so on into constants."""
+    *branches, otherwise = case.args
+    if len(branches) <= 2 * _LONG_CASE or otherwise != NULL or branches[0].op != "eq":
+        return False
+    number = branches[0].args[0]
+    pairs = enumerate(zip(branches[::2], branches[1::2], strict=True))
+    return all(test == number.eq(index) and then.op == "lit" for index, (test, then) in pairs)
+
+
+def _array(items: Sequence[str]) -> str:
+    """For Trino, which takes at most 254 items at a time."""
+    parts = (items[start : start + 250] for start in range(0, len(items), 250))
+    return " || ".join(f"ARRAY[{', '.join(part)}]" for part in parts)
 
 
 def _level(term: Term) -> int:

@@ -24,7 +24,6 @@ from polconf.ir.steps import (
     Values,
     derive,
     keep,
-    with_matches,
 )
 from polconf.ir.terms import (
     AGGREGATES,
@@ -35,6 +34,7 @@ from polconf.ir.terms import (
     call,
     col,
     columns_of,
+    lit,
     when,
 )
 from polconf.ir.two_stage import combined, unused_name
@@ -253,7 +253,8 @@ def curve_in_one_scan(step: Join | Union) -> Step | None:
     ranking = merged.Ranking(Rank(rows, keys, {}), aggregates)
     scores: Step = ranking.scores
     if not keys:  # Even an empty table has its sums.
-        scores = with_matches(Values({"one": [1]}), scores, (), "at_least_one")
+        always, marked = Values({"one": [1]}, "one_row"), derive(scores, {"one": lit(1)})
+        scores = Join(always, marked, ["one"], title="at_least_one", never_null=["one"])
     whole = {name: aggregate.over(keys) for name, aggregate in ranking.carried_on().items()}
     of_key = {name: term.substitute(whole) for name, term in ranking.summed.items()}
     of_key |= {name: term.substitute(ranking.summed) for name, term in sums.of_table.items()}

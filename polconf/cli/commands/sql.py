@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, get_type_hints
+from typing import Annotated, get_type_hints
 
 from typer import Argument, Context, Option, Typer
 
@@ -12,8 +12,7 @@ from polconf.cli.app import COMMANDS, app, command, with_options
 from polconf.cli.inputs import Evaluation, Inputs
 from polconf.cli.output import Output, emit, require_apart
 from polconf.engines.base import REGISTERED_NAME
-from polconf.errors import SourceError, UsageError, unknown
-from polconf.sources.base import Source
+from polconf.errors import SourceError, unknown
 from polconf.sources.databases.tables import Stored
 
 # These finish their work in Python.
@@ -21,27 +20,17 @@ _NO_SQL = ("check", "drift", "slices")
 
 
 @dataclass
-class _SqlInputs(Inputs):
-    table: Annotated[bool, Option("--table", help="FILE is the name of a table.")] = False
-
-    def open(self, source: Any) -> Source:
-        if not self.table:
-            return super().open(source)
-        name, *more = [source] if isinstance(source, str) else source
-        if more:
-            raise UsageError("--table takes one name.")
-        return pcf.table(name)
-
-
-@dataclass
 class _SqlOutput:
-    dialect: Annotated[str, Option(help=f"One of {', '.join(DIALECTS)}.")] = "duckdb"
+    dialect: Annotated[
+        str | None, Option(help=f"{', '.join(DIALECTS)}. Default: the connection's, or duckdb.")
+    ] = None
+    checks: Annotated[bool, Option(help="Check the data, and say what is wrong.")] = True
     output: Annotated[Path | None, Option(help="Write to this file.")] = None
 
     def show(self, query: pcf.Query, evaluation: Evaluation, *layout: object) -> None:
         require_apart(self.output, evaluation)
-        sql = query.sql(self.dialect)
-        stand_in = dialect_named(self.dialect).identifier(REGISTERED_NAME)
+        sql = query.sql(self.dialect, checks=self.checks)
+        stand_in = dialect_named(self.dialect or "duckdb").identifier(REGISTERED_NAME)
         if f"FROM {stand_in} " in sql and not isinstance(evaluation.task.source, Stored):
             sql = f"-- Reads the input's rows from the table {REGISTERED_NAME}.\n{sql}"
         emit(f"{sql}\n", self.output)
@@ -78,7 +67,7 @@ def sql(context: Context) -> None:
         help=f"Prints the query of `polconf {name}` as one standalone SELECT.\n\n"
         f"COMMAND is one of {', '.join(queries)}. It defaults to metrics.",
         context_settings={"help_option_names": ["-h", "--help"]},
-    )(with_options(queries[name], {Inputs: _SqlInputs, Output: _SqlOutput}))
+    )(with_options(queries[name], {Output: _SqlOutput}))
     printer(arguments, prog_name="polconf sql [COMMAND]", standalone_mode=False)
 
 

@@ -108,10 +108,12 @@ class Stored(Source):
 
     def require_connection(self) -> None:
         if self.database is None:
-            raise UsageError(
-                f"There is no connection for {self.description}. "
-                "Pass one to pcf.table(), or ask for sql() and run that."
-            )
+            cure = "Pass one to pcf.table(), or ask for sql() and run that."
+            if COMMAND_LINE.get():
+                cure = (
+                    "Give --connection-env or a DuckDB file, or print the query with polconf sql."
+                )
+            raise UsageError(f"There is no connection for {self.description}. {cure}")
 
     def attempt(self, verb: str, work: Callable[[], T]) -> T:
         """Drivers share no class of error, and theirs may hold a password, so none is chained."""
@@ -125,6 +127,10 @@ class Stored(Source):
             reason = re.split(r"[.:]? [Ii]n scope |: [Ww]hile ", self.redact(first_line(error)))[0]
         assert self.dialect is not None
         raise SourceError(f"{self.dialect.title} could not {verb} {self.description}: {reason}")
+
+
+def _opener(name: str) -> str:
+    return f"--{name}" if COMMAND_LINE.get() else f"pcf.{name}()"
 
 
 def _typed(column: pl.Series, dtype: pl.DataType) -> pl.Series:
@@ -240,7 +246,9 @@ class Table(_Named):
             shown = repr(name) if isinstance(name, str) else f"A {type(name).__name__}"
             raise UsageError(f"{shown} is not a table name. Write it like 'schema.table'.")
         if re.match(r"[\s(]*(select|with|from)\s", name, re.IGNORECASE):
-            raise UsageError("pcf.table() takes a table's name. For a query, use pcf.select().")
+            raise UsageError(
+                f"{_opener('table')} takes a table's name. For a query, use {_opener('select')}."
+            )
         self.description = f"table {name!r}"
         super().__init__(connection, schema, dialect)
 
@@ -282,7 +290,9 @@ class Selected(_Named):
         self, sql: str, connection: Any, schema: Mapping[str, Any] | None, dialect: str | None
     ) -> None:
         if not isinstance(sql, str) or "\0" in sql or len(sql.split()) < 2:
-            raise UsageError("pcf.select() takes the text of a query. For a name, use pcf.table().")
+            raise UsageError(
+                f"{_opener('select')} takes a query's text. For a name, use {_opener('table')}."
+            )
         self._sql = sql.strip().rstrip(";")
         super().__init__(connection, schema, dialect)
 
