@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Literal
 
+from polconf.analyses.intervals import Confidence
 from polconf.api.keywords import checks_keywords
 from polconf.api.options import open_task
 from polconf.api.single_label import SingleLabel
@@ -12,7 +13,7 @@ from polconf.metrics.selection import Names
 from polconf.queries.query import Query
 from polconf.sources.base import NullValues
 from polconf.tasks.binary import BinaryTask, Outcome, ScoreIs
-from polconf.tasks.segments import By
+from polconf.tasks.segments import By, Key
 from polconf.tasks.task import MissingPred
 
 if TYPE_CHECKING:
@@ -206,18 +207,30 @@ class Binary(SingleLabel[BinaryTask]):
 
     @checks_keywords
     def calibration(
-        self, bins: int = 10, strategy: Literal["uniform", "quantile"] = "uniform", *, by: By = None
+        self,
+        bins: int | None = None,
+        strategy: Literal["quantile", "uniform"] | None = None,
+        *,
+        edges: Iterable[float] | None = None,
+        grades: str | Key | None = None,
+        by: By = None,
+        ci: float | None = None,
     ) -> Query:
         """Mean probability beside event rate, for each bin that holds a row.
 
         Args:
-            bins: How many bins.
-            strategy: Bins of equal width, or of equal size.
+            bins: How many bins. Defaults to 10.
+            strategy: Bins of equal size ("quantile", the default) or of equal width ("uniform").
+            edges: Or the probabilities at which bins start.
+            grades: Or a column of rating grades, each of which is a bin.
             by: The segments: columns, `pcf.bins` or `pcf.window`.
+            ci: A level such as 0.95. It adds each bin's interval, its one-sided binomial and
+                Jeffreys p-values, and the segment's Hosmer-Lemeshow test.
 
-        >>> ev.calibration(2).collect().select("low", "high").rows()
-        [(0.0, 0.5), (0.5, 1.0)]
+        >>> ev.calibration(edges=[0.1]).collect().select("low", "high").rows()
+        [(0.0, 0.1), (0.1, 1.0)]
         """
         from polconf.analyses.calibration import calibration
 
-        return calibration(self.predictions, self.predictions.segments(by), bins, strategy)
+        segments, confidence = self.predictions.segments(by), Confidence.if_asked(ci)
+        return calibration(self.predictions, segments, bins, strategy, edges, grades, confidence)

@@ -123,6 +123,7 @@ class Evaluation(Generic[TaskT]):
         names: Names = None,
         *,
         by: By = None,
+        totals: bool = False,
         zero_division: float | None = None,
         ci: float | None = None,
         ci_for: Names = None,
@@ -135,6 +136,7 @@ class Evaluation(Generic[TaskT]):
         Args:
             names: Metrics, as a list or with commas, or "all". Defaults to the usual ones.
             by: The segments: columns, `pcf.bins` or `pcf.window`.
+            totals: Adds the micro, macro and weighted averages, told apart by `scope`.
             zero_division: The value of a rate that is undefined.
             ci: A level such as 0.95, which adds `<metric>_low` and `<metric>_high`.
             ci_for: The metrics that get intervals. Defaults to all.
@@ -150,7 +152,9 @@ class Evaluation(Generic[TaskT]):
 
         confidence = Confidence.if_asked(ci, ci_method=ci_method, resamples=resamples, seed=seed)
         segments, averaging = self.predictions.segments(by), Averaging(True, "macro", zero_division)
-        return metrics(self.predictions, names, segments, averaging, confidence, ci_for)
+        return metrics(
+            self.predictions, names, segments, averaging, confidence, ci_for, averages=totals
+        )
 
     @checks_keywords
     def disparity(

@@ -107,6 +107,11 @@ def _as_expr(column: object) -> pl.Expr:
             f"Give a column's name or a Polars expression, not a {type(column).__name__}. "
             "For arrays, use pcf.binary({'y': y, 'p': p}, truth='y', score='p')."
         )
+    if column.meta.has_multiple_outputs():
+        raise UsageError(
+            f"{column} stands for several columns, and a metric takes one in each role. "
+            "Make an expression for each: [pcf.roc_auc('y', name).alias(name) for name in names]."
+        )
     return column
 
 
@@ -203,7 +208,10 @@ def _binary_scores(asked: Request, given: Arguments) -> pl.Expr:
     rows, checks = given.rows(task), task.checks_for(task.select(asked.metric.example).roles)
     if asked.metric.kind == "ranking":
         actual = rows(when(task.has("score") & task.has("weight"), task.actual))
-        return rows.guard(rows.rank(asked, rows(SCORE), actual, rows.mass), checks)
+        value = rows.rank(asked, rows(SCORE), actual, rows.mass)
+        if asked.metric.zero_without_positives:
+            value = value.fill_null(rows(when(count(task.complete(asked.roles)) > 0, 0.0)))
+        return rows.guard(value, checks)
     for columns in task.loss_columns([asked]):
         rows.define(columns)
     return rows.guard(rows(task.loss(asked)), [*checks, *task.probability_checks])

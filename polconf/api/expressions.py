@@ -29,9 +29,10 @@ _MEANINGS = {
     "beta": "How many times as much recall counts as precision.",
     "penalty": '"linear" or "quadratic" weighs a miss by its distance in the order of `labels`.',
     "favourable": 'The outcome that is good for the person: "positive" or "negative".',
-    "max_fpr": "The false positive rate up to which the area is taken.",
+    "max_fpr": "The highest false positive rate.",
+    "min_precision": "The lowest precision.",
     "bins": "How many equal bins of probability. Defaults to 10.",
-    "k": "Among how many of the highest scores the true class must be.",
+    "k": "How many of the highest scores.",
     "positive": "The positive label. Defaults to true or 1 for booleans, {0, 1} and {-1, 1}.",
     "threshold": "`score >= threshold` predicts positive.",
     "score_is": '"probability", "logit" or "raw", as in `pcf.binary`.',
@@ -241,6 +242,51 @@ def partial_auc(
     return _expression("partial_auc", locals(), "max_fpr")
 
 
+@_of_metric("recall_at_fpr(1)", '"y", "s", 0.1')
+def recall_at_fpr(
+    truth: Column,
+    score: Scores,
+    max_fpr: float,
+    *,
+    positive: object = None,
+    score_is: ScoreIs | None = None,
+    weight: Column | None = None,
+    labels: Iterable[object] | None = None,
+    average: Average | Literal["auto"] | None = "auto",
+) -> pl.Expr:
+    return _expression("recall_at_fpr", locals(), "max_fpr")
+
+
+@_of_metric("recall_at_precision(1)", '"y", "s", 0.9')
+def recall_at_precision(
+    truth: Column,
+    score: Scores,
+    min_precision: float,
+    *,
+    positive: object = None,
+    score_is: ScoreIs | None = None,
+    weight: Column | None = None,
+    labels: Iterable[object] | None = None,
+    average: Average | Literal["auto"] | None = "auto",
+) -> pl.Expr:
+    return _expression("recall_at_precision", locals(), "min_precision")
+
+
+@_of_metric("precision_at_k(1)", '"y", "s", 2')
+def precision_at_k(
+    truth: Column,
+    score: Scores,
+    k: int,
+    *,
+    positive: object = None,
+    score_is: ScoreIs | None = None,
+    weight: Column | None = None,
+    labels: Iterable[object] | None = None,
+    average: Average | Literal["auto"] | None = "auto",
+) -> pl.Expr:
+    return _expression("precision_at_k", locals(), "k")
+
+
 @_of_metric("ece", '"y", "s"')
 def ece(
     truth: Column,
@@ -312,3 +358,6 @@ average_precision = _score_function("average_precision")
 gini = _score_function("gini")
 log_loss = _score_function("log_loss")
 brier = _score_function("brier")
+mean_score = _score_function("mean_score")
+oe_ratio = _score_function("oe_ratio")
+spiegelhalter_z = _score_function("spiegelhalter_z")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from polconf.analyses.intervals import Confidence
@@ -48,6 +49,26 @@ class SingleLabel(Evaluation[TaskT], ABC):
         from polconf.analyses.confusion import top_confusions
 
         return top_confusions(self.predictions, self._cells(by), k)
+
+    @checks_keywords
+    def errors(self, k: int = 10, *, by: By = None, columns: str | Iterable[str] = ()) -> Query:
+        """The rows of the mistakes that the model was surest of, with its `confidence` in each.
+
+        That is the probability of what it predicted or, for other scores, their distance from the
+        threshold.
+
+        Args:
+            k: How many for each segment.
+            by: The segments: columns, `pcf.bins` or `pcf.window`.
+            columns: More columns to show, such as an id or the model's input.
+
+        >>> ev.errors(3, columns="age").collect().columns
+        ['age', 'truth', 'pred', 'score', 'confidence']
+        """
+        from polconf.analyses.mistakes import surest_mistakes
+
+        shown = [columns] if isinstance(columns, str) else list(columns or ())
+        return surest_mistakes(self.predictions, self.predictions.segments(by), k, shown)
 
     @checks_keywords
     def slices(

@@ -42,6 +42,8 @@ _FUNCTIONS: dict[tuple[str, int], Callable[..., Term]] = {
     ("count", 1): terms.count,
     ("mean", 1): _mean,
     ("largest", 1): terms.largest,
+    # The variance of a weighted sum, given that of each row.
+    ("variance_sum", 1): lambda x: call("variance_sum", x),
     ("running", 1): terms.running,
 }
 

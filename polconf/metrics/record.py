@@ -11,7 +11,8 @@ from polconf.ir.terms import Term
 # count:   tp, fp, fn or tn itself.
 # rate:    a formula over those four.
 # ranking: sums and maxima over the positive rows, of the fields of `steps.Rank`.
-# loss:    the mean of a formula over each row's truth `y` and probability `p`.
+# loss:    the mean of a formula over each row's truth `y` and probability `p`, or a formula over
+#          sums of such.
 # pairs:   the mean of a ranking formula over all ordered pairs of classes.
 # sets:    a formula over the label sets of a multilabel task.
 Kind = Literal["count", "rate", "ranking", "loss", "pairs", "sets"]
@@ -21,6 +22,7 @@ Roles = frozenset[Role]
 """The columns that a row must have for a metric to use it. It needs its weight too."""
 
 LABELLED: Roles = frozenset({"truth"})
+HAS_SCORE: Roles = frozenset({"score"})
 ANSWERED: Roles = frozenset({"pred"})
 CLASSIFIED: Roles = frozenset({"truth", "pred"})
 SCORED: Roles = frozenset({"truth", "score"})
@@ -60,11 +62,13 @@ class Metric:
     """Names that the formulas use for their own parts."""
     parameter: Parameter | None = None
     needs_only: Roles | None = None
-    """For a rate that is the same whatever the truth, or whatever the prediction."""
+    """For a metric that is the same whatever the truth, or whatever the prediction."""
     statistic: Literal["share of rows", "auc", "area", "maximum"] | None = None
     """What kind of figure it is, where that decides how its interval and its test are found."""
     needs_probabilities: bool = False
     needs_order: bool = False
+    zero_without_positives: bool = False
+    """For a ranking metric, which is otherwise null where there is no positive to sum over."""
     binned: bool = False
     """Losses cancel within each of `parameter` equal bins of probability, but not between them."""
 

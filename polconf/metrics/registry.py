@@ -141,7 +141,7 @@ def define(metric: Metric) -> None:
     if (
         strangers
         or not term.columns()
-        or any(p.op in {*AGGREGATES, "running"} for p in term.walk())
+        or any(p.op in {*AGGREGATES, "running", "variance_sum"} for p in term.walk())
     ):
         found = f", not {listing(strangers)}" if strangers else ""
         raise UsageError(f"A rate is a formula over tp, fp, fn, tn and built-in rates{found}.")

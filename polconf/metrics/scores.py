@@ -10,11 +10,13 @@ from __future__ import annotations
 import sys
 from math import inf
 
-from polconf.metrics.record import Metric, Parameter
+from polconf.metrics.record import HAS_SCORE, Metric, Parameter
 
 _ONE_CLASS = "the truth has one class"
 _NO_ROWS = "there are no rows"
 _EPSILON = {"eps": repr(sys.float_info.epsilon)}
+# Keeps rounding from deciding a threshold that meets its bound exactly.
+_SLACK = {"slack": "1.000000000001"}
 
 SCORE_METRICS = (
     Metric(
@@ -75,6 +77,41 @@ SCORE_METRICS = (
         parameter=Parameter("max_fpr", 0.1, lambda fpr: 0 < fpr <= 1, "above 0 and at most 1"),
     ),
     Metric(
+        name="recall_at_fpr",
+        kind="ranking",
+        formula="largest(tp / positives if fp <= max_fpr * negatives * slack else 0) "
+        "if largest(negatives) > 0 else None",
+        where=_SLACK,
+        description="Highest recall of any threshold whose fpr is at most max_fpr.",
+        null_when=_ONE_CLASS,
+        parameter=Parameter("max_fpr", 0.01, lambda fpr: 0 <= fpr <= 1, "from 0 to 1"),
+    ),
+    Metric(
+        name="recall_at_precision",
+        kind="ranking",
+        formula="largest(tp / positives if tp * slack >= min_precision * (tp + fp) else 0)",
+        where=_SLACK,
+        description="Highest recall of any threshold whose precision is at least min_precision.",
+        null_when="there are no positives",
+        parameter=Parameter("min_precision", 0.9, lambda share: 0 <= share <= 1, "from 0 to 1"),
+    ),
+    Metric(
+        name="precision_at_k",
+        kind="ranking",
+        formula="clip(sum(mass * taken) / min(k, largest(positives) + largest(negatives)), 0, 1)",
+        where={
+            "taken": "1 if tp + fp <= k else 0 if above >= k else (k - above) / (tp + fp - above)",
+            "above": "tp_above + fp_above",
+        },
+        description="Share of positives among the k highest scores, or among all if there are "
+        "fewer. Rows that tie at the cut share its places equally.",
+        null_when=_NO_ROWS,
+        parameter=Parameter(
+            "k", 50, lambda k: 1 <= k < inf and k.is_integer(), "a whole number from 1"
+        ),
+        zero_without_positives=True,
+    ),
+    Metric(
         name="roc_auc_ovo",
         kind="pairs",
         formula=None,
@@ -118,6 +155,36 @@ SCORE_METRICS = (
         ),
         needs_probabilities=True,
         binned=True,
+    ),
+    Metric(
+        name="mean_score",
+        kind="loss",
+        formula="p",
+        description="Mean probability: the event rate that the model expects. Needs no truth.",
+        null_when=_NO_ROWS,
+        better=None,
+        needs_only=HAS_SCORE,
+        needs_probabilities=True,
+    ),
+    Metric(
+        name="oe_ratio",
+        kind="loss",
+        formula="sum(y) / sum(p)",
+        description="Observed events over expected ones; 1 for a model that is right on average.",
+        null_when="every probability is 0",
+        better=None,
+        bounds=(0.0, inf),
+        needs_probabilities=True,
+    ),
+    Metric(
+        name="spiegelhalter_z",
+        kind="loss",
+        formula="sum((y - p) * (1 - 2 * p)) / sqrt(variance_sum((1 - 2 * p)**2 * p * (1 - p)))",
+        description="Spiegelhalter's statistic; standard normal if the probabilities are right.",
+        null_when="every probability is 0, 0.5 or 1",
+        better=None,
+        bounds=(-inf, inf),
+        needs_probabilities=True,
     ),
     Metric(
         name="top_k_accuracy",

@@ -18,7 +18,7 @@ from polconf.engines.base import Engine, columns_read, statement
 from polconf.errors import DataError, UsageError, listing
 from polconf.ir.plan import Plan
 from polconf.ir.steps import Select, keep
-from polconf.queries import notebook
+from polconf.queries import flat, notebook
 
 if TYPE_CHECKING:
     import altair as alt
@@ -77,6 +77,24 @@ class Query(ABC):
             dialect: Defaults to that of the table, or else to DuckDB's.
             checks: False leaves out the checks on the data, and `problem`, for a trusted table.
         """
+
+    def item(self) -> float | None:
+        """Runs a query of one metric and one row, and gives that value.
+
+        >>> round(ev.metrics("roc_auc").item(), 2)
+        0.93
+        """
+        return flat.only_value(self.collect(), self.keys)
+
+    def to_dict(self) -> dict[str, float]:
+        """Runs the query, and gives its numbers under names that `mlflow.log_metrics` takes.
+
+        A name is the column's, followed by the row's keys. Undefined is NaN.
+
+        >>> list(ev.metrics("recall", by="sex").to_dict())[:3]
+        ['n.sex_Female', 'n_missing.sex_Female', 'recall.sex_Female']
+        """
+        return flat.flattened(self.collect(), self.keys)
 
     def plot(self) -> alt.TopLevelMixin:
         """Runs the query and draws it as an Altair chart, whose `save()` writes PNG, SVG or HTML.

@@ -33,6 +33,7 @@ from polconf.metrics.record import (
     ANSWERED,
     CLASSIFIED,
     COUNTS,
+    HAS_SCORE,
     SCORED,
     Metric,
     Role,
@@ -45,7 +46,7 @@ from polconf.tasks.binary_labels import BinaryLabels
 from polconf.tasks.columns import LARGEST_LOGIT, at_precision, plain, require_number
 from polconf.tasks.reduce import reduce_rows
 from polconf.tasks.segments import SEGMENTS, Segments
-from polconf.tasks.summary import Measure, Needs, over_counts, prefix_of
+from polconf.tasks.summary import Measure, Needs, over_counts, prefix_of, size_column
 from polconf.tasks.task import (
     FOUND_LABELS,
     MASS,
@@ -232,6 +233,8 @@ class BinaryTask(Task):
             answered = TRUE if self.has_pred or self.unanswered_is_wrong else self.has("pred")
             used = used if self.other else answered & self.has("weight")
             cells = outcomes(self.actual, self.predicted)
+        elif roles == HAS_SCORE:
+            cells = {"tp": TRUE}
         elif roles == ANSWERED:
             cells = {"tp": self.predicted, "fn": ~self.predicted}
         else:
@@ -372,6 +375,10 @@ class BinaryTask(Task):
             )
             for r in metrics.of("count", "rate")
         }
+        for asked in metrics.of("ranking"):
+            if asked.metric.zero_without_positives:
+                has_rows = col(size_column(asked.roles, needs)) > 0
+                rates[asked.slot] = coalesce(col(asked.slot), when(has_rows, 0.0))
         step, faults = derive(step, rates, "metrics"), self.faults()
         for check in checks:
             affected = (r.column for r in metrics.asked if check in self.checks_for(r.roles))

@@ -10,7 +10,7 @@ from polconf.errors import UsageError, method, option, require_choice
 from polconf.ir.plan import Plan
 from polconf.ir.terms import Term, add_up, col
 from polconf.metrics.averages import AVERAGES, Average
-from polconf.metrics.record import ANSWERED, CLASSIFIED, COUNTS, LABELLED, SCORED, Roles
+from polconf.metrics.record import ANSWERED, CLASSIFIED, COUNTS, HAS_SCORE, LABELLED, SCORED, Roles
 from polconf.metrics.registry import Request
 from polconf.metrics.selection import MetricSelection
 from polconf.tasks.columns import require_number
@@ -21,7 +21,13 @@ Measure = Literal["mass", "squares", "rows"]
 # Some rows, and what is summed over them.
 Sums = tuple[Roles, Measure]
 
-_ROWS_PREFIX = {CLASSIFIED: "", ANSWERED: "answered_", LABELLED: "labelled_", SCORED: "scored_"}
+_ROWS_PREFIX = {
+    CLASSIFIED: "",
+    ANSWERED: "answered_",
+    LABELLED: "labelled_",
+    SCORED: "scored_",
+    HAS_SCORE: "with_score_",
+}
 _MEASURE_PREFIX = {"mass": "", "squares": "squared_", "rows": "unweighted_"}
 
 

@@ -32,7 +32,7 @@ from polconf.ir.terms import (
     when,
 )
 from polconf.metrics.rates import FAVOURABLE_RATE
-from polconf.metrics.record import SCORED, Metric, Role, Roles
+from polconf.metrics.record import Metric, Role, Roles
 from polconf.metrics.registry import Request
 from polconf.metrics.selection import MetricSelection, Names, select
 from polconf.tasks.columns import LabelType, as_double, require_numeric
@@ -373,9 +373,12 @@ class Task(ABC):
 
     def loss(self, asked: Request, measure: Measure = "mass") -> Term:
         """Over rows that have the `loss_columns`."""
-        used, row = self.complete(SCORED), self.row_loss(asked)
-        summed = summed_loss(asked, lambda among: self.weigh(row, used & among, measure))
-        return summed / self.mass(used, measure)
+        used = self.complete(asked.roles)
+
+        def weigh(value: Term, among: Term, own: Measure) -> Term:
+            return self.weigh(value, used & among, measure if own == "mass" else own)
+
+        return aggregate_loss(asked, self.row_loss(asked), weigh, self.mass(used, measure))
 
     def sizes(self, roles: Roles) -> dict[str, Term]:
         used = self.complete(roles)
@@ -489,6 +492,8 @@ class Task(ABC):
                     "needs to know which of two outcomes is the good one. "
                     f"Give {option('favourable', 'positive')} or 'negative'."
                 )
+            if metric.kind == "loss" and metric.multiclass is None and self.has_classes:
+                return "is for the probability of one class. Evaluate that class as binary."
             if reason := self._why_unsupported(metric, per_class=per_class):
                 return reason
             of_all_classes = metric.kind in ("loss", "pairs", "sets") or metric is FAVOURABLE_RATE
@@ -547,3 +552,18 @@ def summed_loss(asked: Request, sum_where: Callable[[Term], Term]) -> Term:
 
 def loss_bin(asked: Request) -> str:
     return f"loss_bin_{asked.column}"
+
+
+def aggregate_loss(
+    asked: Request, formula: Term, weigh: Callable[[Term, Term, Measure], Term], mass: Term
+) -> Term:
+    """The weighted mean of a formula of one row, or else a formula of sums, with those weighted."""
+
+    def weighted(part: Term) -> Term | None:
+        if part.op not in ("sum", "variance_sum"):
+            return None
+        return weigh(part.args[0], TRUE, "mass" if part.op == "sum" else "squares")
+
+    if any(part.op == "sum" for part in formula.walk()):
+        return formula.rewrite(weighted)
+    return summed_loss(asked, lambda among: weigh(formula, among, "mass")) / mass

@@ -11,7 +11,11 @@ from polconf.metrics.registry import BUILT_IN, request
 
 BINARY = [metric for metric in BUILT_IN if metric.formula is not None]
 MULTICLASS = [
-    metric for metric in BUILT_IN if metric.kind != "sets" and metric is not FAVOURABLE_RATE
+    metric
+    for metric in BUILT_IN
+    if metric.kind != "sets"
+    and metric is not FAVOURABLE_RATE
+    and (metric.kind != "loss" or metric.multiclass)
 ]
 MULTILABEL = [
     metric
@@ -99,7 +103,7 @@ def test_missing_rows_are_only_counted(every_metric):
     result = every_metric(pl.concat([ROWS, unlabelled], how="diagonal"))
     assert result["n_missing"].item() == 7
     # Only the rates of the prediction alone can use them.
-    of_answers = result.select(pl.col("^(selection|favourable)_rate$")).columns
+    of_answers = result.select(pl.col("^(selection_rate|favourable_rate|mean_score)$")).columns
     assert_same(result, every_metric(ROWS), "n_missing", *of_answers)
 
 

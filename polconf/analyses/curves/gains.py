@@ -34,20 +34,26 @@ _BIN, _EVENTS = col("bin_number"), col("events")
 _EVENT_RATE = _EVENTS / MASS
 
 
-def equal_bins(
-    task: BinaryTask, segments: Segments, bins: int, before: Term, checks: Sequence[Check]
+def binned_points(
+    task: BinaryTask, rows: Step, segments: Segments, bins: int, before: Term
 ) -> Step:
-    """Bins of equal mass. Tied scores go to the bin in which the mass `before` them ends."""
+    """Each distinct score with its `bin_number`: that in which the mass `before` the score ends."""
     # Without weights, the mass is the number of rows.
-    carry = ["repeats"] * task.weighted
-    rows = task.rows(segments, {"repeats": lit(1)} if carry and not task.counted else {})
+    carry = ["repeats"] if task.weighted else []
+    rows = derive(rows, {"repeats": lit(1)}) if carry and not task.counted else rows
     # The nudge keeps rounding in sums of weights from moving a score that starts a bin exactly.
     share = before * float(bins) / (_TP + _FP + _FN + _TN) + (1e-9 if task.weighted else 0.0)
     number = call("clip", call("floor", share), 0.0, bins - 1.0) + 1.0
-    points = derive(sweep(task, rows, segments, carry), {"bin_number": number}, "binned")
+    return derive(sweep(task, rows, segments, carry), {"bin_number": number}, "binned")
+
+
+def equal_bins(
+    task: BinaryTask, rows: Step, points: Step, segments: Segments, checks: Sequence[Check]
+) -> Step:
+    """A row for each bin of the `binned_points`, and one for a segment that has none."""
     mass = col("pos") + col("neg")
     aggregates = {
-        "n": total(col("repeats") if carry else mass),
+        "n": total(col("repeats") if task.weighted else mass),
         "mass": total(mass),
         "events": total(col("pos")),
         "score_sum": total(mass * task.probability(SCORE)),
@@ -80,7 +86,9 @@ def gains(data: Predictions[BinaryTask], segments: Segments, bins: int) -> Query
     task.require_score("gains")
     checks = task.checks_for(SCORED)
     require_whole("bins", bins, 1, BINS.most)
-    step = equal_bins(task, segments, int(bins), (_TP - col("pos")) + (_FP - col("neg")), checks)
+    rows, before = task.rows(segments), (_TP - col("pos")) + (_FP - col("neg"))
+    points = binned_points(task, rows, segments, int(bins), before)
+    step = equal_bins(task, rows, points, segments, checks)
     prevalence = request("prevalence").term
     values = [
         double("min_score", unsigned_zero(col("low"))),

@@ -68,6 +68,7 @@ def per_class(
     inputs: Inputs,
     output: Output,
     names: Metrics = None,
+    totals: Annotated[bool, Option("--totals", help="Add the averages.")] = False,
     zero_division: ZeroDivision = None,
     *,
     ci: OptionalLevel = None,
@@ -78,7 +79,9 @@ def per_class(
     evaluation = inputs.evaluation()
     by = inputs.segments(evaluation)
     options: dict[str, Any] = bootstrap.options(ci) | {"ci_for": ci_for}
-    query = evaluation.per_class(names, by=by, zero_division=zero_division, **options)
+    query = evaluation.per_class(
+        names, by=by, totals=totals, zero_division=zero_division, **options
+    )
     output.show(query, evaluation)
 
 

@@ -1,6 +1,6 @@
 """Commands for what scores can tell."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
@@ -33,10 +33,7 @@ def at_thresholds(
     names: Metrics = None,
 ) -> None:
     """Rates at each of several thresholds."""
-    try:
-        numbers = [float(text) for text in split(thresholds)]
-    except ValueError:
-        raise UsageError("--thresholds takes numbers with commas, such as 0.1,0.5,0.9.") from None
+    numbers = _numbers("--thresholds", thresholds)
     evaluation = inputs.binary()
     by = inputs.segments(evaluation)
     output.show(evaluation.at_thresholds(numbers, names, by=by), evaluation)
@@ -78,10 +75,36 @@ def gains(inputs: Inputs, output: Output, bins: Bins = 10) -> None:
 def calibration(
     inputs: Inputs,
     output: Output,
-    bins: Bins = 10,
-    strategy: Annotated[str, Option(help="uniform or quantile.")] = "uniform",
+    bins: Annotated[int | None, Option(help="How many bins. Default: 10.")] = None,
+    strategy: Annotated[str | None, Option(help="quantile (the default) or uniform.")] = None,
+    edges: Annotated[list[str] | None, Option(help="Or where bins start, with commas.")] = None,
+    grades: Annotated[str | None, Option(metavar="COLUMN", help="Or a column of grades.")] = None,
+    ci: Annotated[float | None, Option(help="Add intervals and tests, such as at 0.95.")] = None,
 ) -> None:
     """Mean probability beside event rate, by bin."""
     evaluation = inputs.binary()
-    by = inputs.segments(evaluation)
-    output.show(evaluation.calibration(bins, strategy, by=by), evaluation)  # type: ignore[arg-type]
+    options: dict[str, Any] = {"strategy": strategy, "edges": edges and _numbers("--edges", edges)}
+    query = evaluation.calibration(
+        bins, grades=grades, by=inputs.segments(evaluation), ci=ci, **options
+    )
+    output.show(query, evaluation)
+
+
+@command("errors")
+def errors(
+    inputs: Inputs,
+    output: Output,
+    k: Annotated[int, Option("--k", "-k", help="How many for each segment.")] = 10,
+    columns: Annotated[list[str] | None, Option(help="More columns to show, with commas.")] = None,
+) -> None:
+    """The rows of the mistakes that the model was surest of."""
+    evaluation = inputs.single_label()
+    shown = split(columns, evaluation.task.source.columns)
+    output.show(evaluation.errors(k, by=inputs.segments(evaluation), columns=shown), evaluation)
+
+
+def _numbers(flag: str, given: list[str]) -> list[float]:
+    try:
+        return [float(text) for text in split(given)]
+    except ValueError:
+        raise UsageError(f"{flag} takes numbers with commas, such as 0.1,0.5,0.9.") from None
