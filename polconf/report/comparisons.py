@@ -62,7 +62,8 @@ def _suits(task: Task, name: str) -> bool:
 def _judgement(asked: Request, change: float, *, is_real: bool) -> Cell:
     if not is_real:
         return Cell("within chance")
-    if asked.metric.better is None:
+    # Giving the good outcome more often does not make a model better.
+    if asked.metric.better is None or "truth" not in asked.roles:
         return Cell("higher" if change > 0 else "lower")
     if (change > 0) == (asked.metric.better == "higher"):
         return Cell("better", tone="good")

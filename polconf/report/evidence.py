@@ -175,17 +175,23 @@ class Evidence:
 
     @cached_property
     def worse(self) -> list[Shortfall]:
-        """Beyond chance: first those that also fail the gate, and then by the width of the gap."""
+        """Those that are beyond chance."""
         found = beyond_chance([t.p_value for t in self._tests], self.context.confidence.tail)
-        return sorted(
-            (self._tests[index] for index in sorted(found)),
-            key=lambda one: (one.asked.column not in self.failed(one.segment.values), -one.gap),
-        )
+        return sorted((self._tests[index] for index in sorted(found)), key=self._gravity)
+
+    def _gravity(self, test: Shortfall) -> tuple[bool, float]:
+        """First what fails the gate, and then the widest gap."""
+        return test.asked.column not in self.failed(test.segment.values), -test.gap
 
     @property
-    def widest(self) -> Shortfall | None:
-        """Whether or not it is beyond chance."""
-        return max(self._tests, key=lambda test: test.gap, default=None)
+    def nearest(self) -> Shortfall | None:
+        """The gravest shortfall, whether or not it is beyond chance."""
+        return min((test for test in self._tests if test.gap > 0), key=self._gravity, default=None)
+
+    @property
+    def judged(self) -> int:
+        """How many segments have enough rows for some metric."""
+        return len({identity(test.segment.values) for test in self._tests})
 
     @cached_property
     def _worse_on(self) -> dict[str, set[str]]:

@@ -29,6 +29,7 @@ from polconf.tasks.summary import Averaging
 RATES = ("selection_rate", "recall", "fpr", "precision")
 FEWEST_COMPARED = 30
 _MOST_DRAWN = 15
+_UNDER_FOUR_FIFTHS = pl.col("ratio") < charts.FOUR_FIFTHS - 1e-12
 _IN_LEAD = (charts.AGAINST_REFERENCE, dots.INTERVALS)
 
 
@@ -102,7 +103,7 @@ class _Fairness:
         rows: list[Line] = []
         notes = [
             f"The reference has the highest rate of the segments in which at least {FEWEST_ROWS} "
-            "rows get the outcome."
+            "rows get the outcome. A low rate that may be chance gives way to one that is not."
         ]
         sentences, tones = [], []
         for side in [good] if good else ["positive", "negative"]:
@@ -119,12 +120,17 @@ class _Fairness:
             ask = f"Give {option('favourable')} to say which of them is the good one."
             notes.append(f"Both outcomes are shown, and neither is judged. {ask}")
             if sentences:
-                headline = f"How outcomes compare by {context.segment_title}."
+                verb = "differ" if any(tones) else "do not differ"
+                headline = f"Outcomes {verb} by {context.segment_title} beyond chance."
                 self.findings.append(Finding("", headline, " ".join([*sentences, ask])))
         elif rows:
             verdict = {"bad": "is broken", "doubt": "is broken, but that may be chance"}
             headline = f"The four-fifths rule {verdict.get(tones[0], 'is met')}."
-            self.findings.append(Finding(tones[0], headline, sentences[0]))
+            if small := sum(
+                one.rows_behind("selection_rate") < self.min_n for one in self.evidence.every
+            ):
+                sentences.append(f"Too few rows to compare: {text.counted(small, 'segment')}.")
+            self.findings.append(Finding(tones[0], headline, " ".join(sentences)))
         columns = [Column(name, "name") for name in ("Outcome", "Lowest rate", "Reference")]
         return Table("Outcomes", [*columns, Column("Ratio")], rows, notes)
 
@@ -158,19 +164,22 @@ class _Fairness:
     def _outcome(self, result: Result, words: str) -> tuple[Line, str, Tone]:
         context, frame = self.context, result.frame
         others = frame.filter(~pl.col("is_reference"))
-        tied = others.filter(pl.col("ratio") == pl.col("ratio").min())
+        # Chance is judged among all the segments, since the lowest is picked from them.
+        real = others.filter(pl.col("p_adjusted") <= 1 - context.confidence.level)
+        if context.task.favourable is not None and others.filter(_UNDER_FOUR_FIFTHS).height:
+            real = real.filter(_UNDER_FOUR_FIFTHS)
+        is_real = bool(real.height)
+        tied = (real if is_real else others).filter(pl.col("ratio") == pl.col("ratio").min())
         lowest = tied.sort("ratio_high", maintain_order=True).row(0, named=True)
         highest = frame.row(by_predicate=pl.col("is_reference"), named=True)
         low, high = (tuple(row[key] for key in result.keys) for row in (lowest, highest))
         ratio = context.cell(lowest, "ratio", min(lowest["n"], highest["n"]), low, high)
         low_rate = context.cell(lowest, "value", lowest["n"], low).text
         high_rate = context.cell(highest, "value", highest["n"], high).text
-        # Chance is judged among all the segments, since the lowest was picked from them.
-        is_real = bool((tied["p_adjusted"] <= 1 - context.confidence.level).any())
-        tone: Tone = ""
+        tone: Tone = "doubt" if is_real else ""
         if context.task.favourable is not None:
             tone = "good"
-            if lowest["ratio"] < charts.FOUR_FIFTHS - 1e-12:
+            if tied.filter(_UNDER_FOUR_FIFTHS).height:
                 tone = "bad" if is_real and lowest["ratio_high"] < charts.FOUR_FIFTHS else "doubt"
                 ratio = replace(ratio, tone=tone, mark="under four-fifths")
         if lowest["ratio"] == 1:
@@ -237,9 +246,11 @@ class _Fairness:
         value = self.context.cell(row, column, rows, *ends)
         if row[column] == (1 if measure == "ratio" else 0):
             return [value, "All equal", ""]
-        is_real = row[f"{column}_high"] < 1 if measure == "ratio" else row[f"{column}_low"] > 0
-        if not is_real:
+        if not _is_real(row, name, measure):
             return [value, Cell("Within chance"), ""]
+        # The interval of two rates may owe its end to the one that does not set the gap.
+        if len(rates) > 1 and rate == "recall" and not _is_real(row, "equal_opportunity", measure):
+            return [value, Cell("Within chance for recall", "a narrower gap in fpr is not"), ""]
         return [value, self._extreme(high, rate), self._extreme(low, rate)]
 
     def _extreme(self, segment: Segment, rate: str) -> Cell:
@@ -254,6 +265,12 @@ class _Fairness:
         if self.evidence.is_exact(segment):
             below += f" on {text.counted(segment.rows_behind(rate), 'row')}"
         return Cell(self.context.name(segment.values), below, cell.tone, cell.mark)
+
+
+def _is_real(row: Mapping[str, Any], criterion: str, measure: str) -> bool:
+    """Whether the gap's interval leaves out parity."""
+    end = row[f"{criterion}_{'ratio_high' if measure == 'ratio' else 'difference_low'}"]
+    return end is not None and bool(end < 1 if measure == "ratio" else end > 0)
 
 
 def _criteria_by_class(evidence: Evidence, gaps: pl.DataFrame) -> Table:

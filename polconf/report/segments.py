@@ -28,17 +28,28 @@ def _described(evidence: Evidence, found: Shortfall) -> str:
     return f"{column} is {value}{behind}, against {whole} for all rows"
 
 
+def _nothing_worse(evidence: Evidence) -> Finding:
+    context, detail = evidence.context, []
+    judged = [asked.column for asked in evidence.asked if asked.metric.better]
+    if nearest := evidence.nearest:
+        detail.append(
+            f"The nearest is {context.in_words(nearest.segment.values)}, whose "
+            f"{_described(evidence, nearest)}: a gap too small or too uncertain to count."
+        )
+    detail.append(f"This is judged on {text.in_prose(judged, 6)}.")
+    if unjudged := context.segment_count - evidence.judged:
+        detail.append(f"Too few rows to judge: {text.counted(unjudged, 'segment')}.")
+    is_clear = not unjudged and not any(evidence.failed(one.values) for one in evidence.every)
+    headline = f"No segment by {context.segment_title} is served worse beyond chance."
+    return Finding("good" if is_clear else "", headline, " ".join(detail))
+
+
 def _finding(evidence: Evidence) -> Finding:
     context, worse = evidence.context, evidence.worse
+    if not evidence.judged:
+        return Finding("", f"No segment by {context.segment_title} has enough rows to judge.")
     if not worse:
-        headline = f"No segment by {context.segment_title} is served worse beyond chance."
-        if (widest := evidence.widest) is None:
-            return Finding("", f"No segment by {context.segment_title} has enough rows to judge.")
-        if widest.gap <= 0:
-            return Finding("good", headline)
-        where = context.in_words(widest.segment.values)
-        gap = f"The widest gap is for {where}, where {_described(evidence, widest)}."
-        return Finding("good", headline, f"{gap} That is too small or too uncertain to count.")
+        return _nothing_worse(evidence)
     first = worse[0]
     where = context.in_words(first.segment.values)
     others = {id(one.segment) for one in worse} - {id(first.segment)}
@@ -50,6 +61,11 @@ def _finding(evidence: Evidence) -> Finding:
         verb = "is" if len(others) == 1 else "are"
         detail.append(f"{text.counted(len(others), 'other segment')} {verb} worse too.")
     return Finding("doubt", f"Served worst: {where}, on {first.asked.column}.", " ".join(detail))
+
+
+def _unless_only_worse(cell: Cell) -> Cell:
+    """In a table of what is worse, that mark would be on every row."""
+    return cell if cell.tone == "bad" else replace(cell, tone="", mark="")
 
 
 def worst(evidence: Evidence) -> Section | None:
@@ -69,7 +85,7 @@ def worst(evidence: Evidence) -> Section | None:
         [
             context.name(one.segment.values),
             column := one.asked.column,
-            evidence.cell(one.segment, column),
+            _unless_only_worse(evidence.cell(one.segment, column)),
             Cell.number(evidence.overall[column]),
             Cell.number(one.segment.rows_behind(column)) if evidence.is_exact(one.segment) else "",
         ]

@@ -158,7 +158,7 @@ class _Checks:
         worse = sum(evidence.is_worse(self._values(row), asked.column) for row in rows)
         whole = f"the {text.number(evidence.overall[asked.column])} of all rows"
         if checks.height == 1 and not worse:
-            return f" Its gap from {whole} is too small or too uncertain to count as worse."
+            return f" That breaks the rule, but is not worse than {whole} beyond chance."
         if checks.height == 1:
             return f" That is worse than {whole} beyond chance."
         count = f"{worse:,} of them {'is' if worse == 1 else 'are'}" if worse else "None of them is"
@@ -203,9 +203,7 @@ def data(
     headline = f"The data has {text.in_prose([text.counted(*one) for one in counts if one[0]])}."
     # Missing values have just been counted.
     others = [kind for kind in kinds if not kind["finding"].startswith("missing_")]
-    detail += [
-        f"{k['meaning'].rstrip('.')} ({text.counted(k['count'], 'row')})." for k in others[:3]
-    ]
+    detail += [f"{k['meaning'].rstrip('.')} ({k['extent']})." for k in others[:3]]
     lines: list[Line] = [
         [
             kind["finding"],
@@ -231,12 +229,16 @@ def _audit_lines(context: ReportContext, found: Result) -> list[dict[str, Any]]:
     for kind in found.frame.sort(gravest, maintain_order=True).partition_by("finding", "severity"):
         first = kind.row(0, named=True)
         where = context.name(tuple(first[key] for key in found.keys))
+        extent = text.counted(kind["count"].sum(), "row")
         if kind.height > 1:
             where = text.counted(kind.height, "segment")
+            extent += f" in {where}"
+        elif found.by:
+            extent += f", in {context.in_words(tuple(first[key] for key in found.keys))}"
         # The message on missing labels goes on to a share, which is that of one segment.
         message = first["message"].partition(" Label coverage")[0]
         more = {"where": where, "count": kind["count"].sum(), "meaning": text.label(message, 300)}
-        kinds.append(first | more)
+        kinds.append(first | more | {"extent": extent})
     return kinds
 
 

@@ -2,6 +2,7 @@ import html
 import json
 import re
 import shutil
+import socket
 import sys
 
 import numpy as np
@@ -18,6 +19,12 @@ QUIET = [
     "--disable-sync",
     "--no-first-run",
 ]
+QUIET_FIREFOX = {
+    "network.dns.disabled": True,
+    "network.proxy.type": 0,
+    "network.captive-portal-service.enabled": False,
+    "network.connectivity-service.enabled": False,
+}
 
 
 def scored(rows=2_000, segments=3, seed=0):
@@ -112,6 +119,24 @@ def chromium():
         browser.close()
 
 
+@pytest.fixture(scope="session")
+def firefox(tmp_path_factory):
+    """Through Marionette, since Playwright drives only its own builds of Firefox."""
+    from marionette_driver.marionette import Marionette
+
+    program = shutil.which("firefox-esr") or shutil.which("firefox")
+    assert program, "--browser needs firefox on PATH"
+    folder = tmp_path_factory.mktemp("firefox")
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    files = {"workspace": str(folder), "gecko_log": str(folder / "log")}
+    browser = Marionette(port=port, bin=program, headless=True, prefs=QUIET_FIREFOX, **files)
+    browser.start_session()
+    yield browser
+    browser.quit()
+    browser.cleanup()
+
+
 @pytest.fixture
 def visit(chromium):
     """Opens a file, and fails the test on any console message, error or other request."""
@@ -130,3 +155,25 @@ def visit(chromium):
     for context in contexts:
         context.close()
     assert complaints == []
+
+
+@pytest.fixture(params=["chromium", "firefox"])
+def lay_out(request):
+    """Opens a file at a width, and gives a function that calls JavaScript functions on it."""
+
+    def in_chromium(path, width):
+        return request.getfixturevalue("visit")(
+            path, viewport={"width": width, "height": 740}
+        ).evaluate
+
+    def in_firefox(path, width):
+        # Its window cannot be as narrow as a phone, but a frame can.
+        browser, outer = request.getfixturevalue("firefox"), path.with_name("frame.html")
+        outer.write_text(f'<iframe src="{path.name}" width="{width}" height="740"></iframe>')
+        browser.navigate(outer.as_uri())
+        browser.switch_to_frame(0)
+        return lambda function, argument=None: browser.execute_script(
+            f"return ({function})(arguments[0])", [argument], sandbox=None
+        )
+
+    return in_chromium if request.param == "chromium" else in_firefox

@@ -171,6 +171,13 @@ def test_no_extreme_is_named_among_ties(report):
     assert page.rows("fairness")[0][1].startswith("2 segments tied")
 
 
+def test_a_low_rate_that_may_be_chance_hides_no_real_one(report):
+    segments = counted(a=(1000, 0, 0, 9000), b=(700, 0, 0, 9300), small=(1, 0, 0, 29))
+    page = report(pcf.binary(**segments, favourable="positive"), by="g")
+    assert page.rows("fairness")[0][1] == "b 0.070"
+    assert page.text("findings").startswith("The four-fifths rule is broken. The share")
+
+
 def test_a_few_flagged_rows_make_no_reference(report):
     segments = counted(a=(100, 100, 0, 9800), b=(50, 50, 0, 9900), few=(2, 2, 0, 36))
     assert report(pcf.binary(**segments), by="g").rows("fairness")[0][2] == "a 0.020"

@@ -30,7 +30,8 @@ def test_the_page_opens_with_what_was_found(adult_page, income):
     assert findings.startswith(
         "The gate failed. recall >= 0.6 fails for race “Amer-Indian-Eskimo” (0.583)."
     )
-    assert "No segment by race is served worse beyond chance." in findings
+    assert "served worse beyond chance. The nearest is race “Amer-Indian-Eskimo”" in findings
+    assert "Outcomes differ by race beyond chance." in findings
     assert "32,561 rows used, none left out." in findings
     # 5,175 of 7,841 positives are found, and Wilson's interval for that is 0.649 to 0.670.
     explained = "Of the rows with income = 1, the share that the model finds."
