@@ -85,12 +85,15 @@ def test_row_order_changes_nothing(every_metric):
 def test_weights_and_counts_equal_repetition_and_zero_equals_removal(every_metric):
     repeated = every_metric(ROWS[np.repeat(np.arange(ROWS.height), ROWS["times"])])
     assert_same(every_metric(ROWS, count="times"), repeated)
-    assert_same(every_metric(ROWS, weight="times"), repeated, "n")
+    # A weight is no evidence, as a repeated row would be.
+    weighted = every_metric(ROWS, weight="times")
+    assert_same(weighted, repeated, "n", *{"spiegelhalter_z"} & {*weighted.columns})
 
 
 def test_the_scale_of_weights_changes_no_rate(every_metric):
     scaled = every_metric(ROWS.with_columns(pl.col("times") * 1e-7), weight="times")
-    assert_same(scaled, every_metric(ROWS, weight="times"), "tp", "fp", "fn", "tn")
+    in_weight = ["tp", "fp", "fn", "tn", *{"precision_at_k_50"} & {*scaled.columns}]
+    assert_same(scaled, every_metric(ROWS, weight="times"), *in_weight)
 
 
 def test_a_segment_equals_its_rows_alone(every_metric):
