@@ -35,8 +35,10 @@ def works(session, data, count):
         return lambda: evaluation.metrics(names).collect().select(names)
 
     both = {"MLlib, no binning": lambda: mllib_auc(rows) + mllib_rates(rows)}
-    yield Case(f"roc_auc and five rates, {count:,} rows", ours("roc_auc", *RATES), both, faster=2)
-    yield Case(f"five rates, {count:,} rows", ours(*RATES), {"MLlib": lambda: mllib_rates(rows)})
+    yield Case(f"roc_auc and five rates, {count:,} rows", ours("roc_auc", *RATES), both, faster=5)
+    yield Case(
+        f"five rates, {count:,} rows", ours(*RATES), {"MLlib": lambda: mllib_rates(rows)}, faster=1
+    )
 
 
 def cases(data):

@@ -27,8 +27,9 @@ def table(
 
     Args:
         name: Such as `"prod.preds"`. A part in double quotes or backticks keeps its case and dots.
-        connection: A DB-API or ADBC connection, a SQLAlchemy engine or connection, or a
-            SparkSession. Without one, the table serves `sql()` only.
+        connection: A DB-API or ADBC connection; a client or session of Spark, BigQuery, ClickHouse,
+            Snowpark or SQLAlchemy; an Ibis backend; a URL; or the path of a DuckDB file. Without
+            one, the table serves `sql()` only.
         schema: Polars types by column. Without a connection, it lets the SQL compare a Float32
             score at its own precision. With one, it replaces the types that the database reports.
         dialect: Defaults to the connection's.
