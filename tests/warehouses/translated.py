@@ -62,6 +62,8 @@ class Connection:
 
     def __init__(self):
         self.database = duckdb.connect()
+        # As some releases of sqlglot write lambdas.
+        self.database.execute("SET lambda_syntax = 'ENABLE_SINGLE_ARROW'")
         for macro in _MISSING:
             self.database.execute(f"CREATE MACRO {macro}")
 
