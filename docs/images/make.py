@@ -18,7 +18,9 @@ chart = ev.metrics(["recall", "fpr"], by=["sex", "race"], ci=0.95).plot()
 chart.save(HERE / "readme.png", scale_factor=1.25)
 
 with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:
-    report = ev.report(Path(folder, "adult.html"), by="race", rules=["roc_auc >= 0.85"])
+    report = ev.report(
+        Path(folder, "adult.html"), by="sex", rules=["recall >= 0.65"], challengers="score_logistic"
+    )
     browser = playwright.chromium.launch(
         executable_path=shutil.which("chromium"), args=["--disable-background-networking"]
     )

@@ -15,7 +15,7 @@ from polconf.analyses.gates.rule_files import Rules, read_gate
 from polconf.analyses.gates.verdict import Verdict
 from polconf.analyses.intervals import Confidence
 from polconf.charts import require_extra, text
-from polconf.errors import Limit, UsageError, require_whole
+from polconf.errors import Limit, UsageError, option, require_whole
 from polconf.metrics.registry import Request
 from polconf.metrics.selection import DEFAULT_RATES, Names
 from polconf.outputs import write_whole
@@ -86,13 +86,10 @@ def _report(data: Predictions[Task], options: ReportOptions, version: str) -> Re
         gate = GateRun(data, read_gate(gate, settings), options.baseline).verdict()
     context = ReportContext(data, by, confidence, int(options.hide_below))
     names = _metric_names(context, options.metrics, gate)
-    overall = context.estimates(names).row(0, named=True) if names else None
-    evidence = None
-    if context.by and overall:
+    overall, evidence = context.estimates(names).row(0, named=True), None
+    if context.by:
         rates = [name for name in fairness.RATES if context.binary and context.allows(name)]
         evidence = Evidence(context, names, rates, overall, gate)
-    if overall is None:
-        raise UsageError("There is nothing to report. Give the true labels, or a threshold.")
     sections = [
         summary.overall(context, names, overall),
         None if gate is None else summary.gate(context, gate, evidence),
@@ -121,8 +118,11 @@ def _metric_names(context: ReportContext, given: Names, gate: Verdict | None) ->
     else:
         usual = [*DEFAULT_RATES, "roc_auc", "favourable_rate"]
     names = [name for name in usual if context.allows(name)]
-    if not names and context.allows("selection_rate"):
-        names = ["selection_rate"]
+    names = names or [name for name in ("roc_auc", "selection_rate") if context.allows(name)]
+    if not names:
+        raise UsageError(
+            f"These columns give no metric. Give {option('truth')} or {option('threshold')}."
+        )
     if gate is not None and "label" not in gate.keys:
         ruled = map(metric_named_by, gate.table["rule"].unique(maintain_order=True))
         names += [name for name in ruled if name and context.allows(name)]
@@ -146,8 +146,8 @@ def _settings(context: ReportContext, version: str) -> Section:
     settings = {
         "source": provenance.source_name(task.source),
         **{name: provenance.shown(value) for name, value in ordered.items() if value is not None},
-        "intervals": f"{context.level}: Wilson for proportions, DeLong for roc_auc, and a seeded "
-        "bootstrap for the rest",
+        "intervals": f"{context.level}: Wilson for proportions, DeLong for roc_auc, "
+        "linearisation for the rest, and a seeded bootstrap for small segments",
         "engine": context.data.engine.name,
         "version": f"polconf {version}",
     }

@@ -154,9 +154,11 @@ class ReportContext:
     @cached_property
     def losses(self) -> dict[str, Any] | None:
         """None unless the scores are probabilities."""
-        names = [name for name in ("ece", "brier", "log_loss") if self.allows(name)]
-        found = self._unless_refused(names) if names else None
-        if names and found is None:
+        names = [name for name in ("ece", "brier", "log_loss", "oe_ratio") if self.allows(name)]
+        if "ece" not in names:
+            return None
+        found = self._unless_refused(names)
+        if found is None:
             self.omissions.append("Calibration: the scores are not probabilities.")
         return found
 
@@ -166,7 +168,8 @@ class ReportContext:
         known = bool(task.can_predict)
         assumed = task.threshold is not None and task.settings["threshold"] is None
         if assumed and task.score_is is None:
-            found = self.losses if task.has_truth else self._unless_refused(["selection_rate"])
+            # Either is refused where the scores leave [0, 1], and so have no default threshold.
+            found = self.losses if self.allows("ece") else self._unless_refused(["selection_rate"])
             known = found is not None
         if not known:
             self.omissions.append("Rates, the matrix and fairness: they need a threshold.")

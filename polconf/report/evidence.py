@@ -20,7 +20,7 @@ import polars as pl
 from polconf.analyses.bootstrap import query_of
 from polconf.analyses.gates.targets import denominators
 from polconf.analyses.gates.verdict import Verdict
-from polconf.analyses.intervals.estimates import Estimates, estimate, size_of
+from polconf.analyses.intervals.estimates import Estimates, clusters_of, estimate, size_of
 from polconf.analyses.intervals.formulas import at_most
 from polconf.charts import text
 from polconf.charts.parts import Result
@@ -153,20 +153,21 @@ class Evidence:
         least = LEAST_GAP * min(abs(whole - low), abs(high - whole))
         scale = high - low if math.isfinite(high - low) else abs(whole) or 1.0
         all_rows = sum(one.rows_behind(column) for one in self.every)
-        tests = []
+        task, tests = self.context.task, []
         for segment in self.segments:
             value, rows = segment.row[column], segment.rows_behind(column)
             size = segment.row.get(f"size {column}")
             end = segment.row.get(f"{column}_{'high' if sign > 0 else 'low'}")
+            units = segment.row.get(f"clusters {column}", rows) or 0
             fewest = FEWEST_ROWS if size else FEWEST_ROWS_UNLESS_A_SHARE
-            if value is None or end is None or rows < fewest or rows == all_rows:
+            if value is None or end is None or units < fewest or rows == all_rows:
                 continue
             gap, p_value = sign * (whole - value), 1.0
             matters = gap > 0 and gap >= least
             if matters and size and (wrong := abs(best - value)) * rows >= FEWEST_MISTAKES - 1e-9:
                 # The binomial tail. All rows include the segment, which shrinks its gap.
                 tail = betainc(wrong * size, size - wrong * size + 1, abs(best - whole))
-                others = 1.0 if self.context.task.weighted else 1 - rows / all_rows
+                others = 1.0 if task.weighted or task.clustered else 1 - rows / all_rows
                 p_value = ndtr(ndtri(tail) / math.sqrt(others))
             elif matters and not size and end != value:
                 p_value = ndtr(-self.context.confidence.z * gap / abs(end - value))
@@ -264,6 +265,8 @@ def _collected(estimates: Estimates, context: ReportContext) -> pl.DataFrame:
                 if size_of(a).value in step.names
             ),
         ]
+        if estimates.task.clustered:
+            more += [double(f"clusters {one.column}", clusters_of(one)) for one in estimates.asked]
         return replace(shown, keys=keys, values=[*shown.values, *more])
 
     return query_of(estimates, context.data.engine, Display("report"), plan).collect()

@@ -98,6 +98,8 @@ def subject(context: ReportContext) -> list[str]:
         parts.append(f"Good outcome: {outcome(context, task.favourable)}")
     if weight := _column(context, "weight"):
         parts.append(f"Weight: {weight}")
+    if cluster := _column(context, "cluster"):
+        parts.append(f"Rows with the same {cluster} count as related")
     return parts
 
 

@@ -9,10 +9,12 @@ from urllib.parse import urlsplit
 
 import polars as pl
 
+from polconf.backends.sql.dialects import Dialect
 from polconf.charts import text
 from polconf.sources.base import Source
 from polconf.sources.databases.tables import Table
 from polconf.sources.remote import is_url
+from polconf.sources.text.files import TextFiles
 from polconf.tasks.late_labels import LateLabels
 from polconf.tasks.segments import Key
 
@@ -24,7 +26,6 @@ class _Unnamed(Source):
 
     def __init__(self, source: Source) -> None:
         self._source, self.description = source, source_name(source)
-        self.is_text = source.is_text
 
     @property
     def columns(self) -> Sequence[str] | None:
@@ -38,6 +39,19 @@ class _Unnamed(Source):
 
     def resolve(self, name: str, role: str | None = None) -> str:
         return self._source.resolve(name, role)
+
+    def missing_values(self, name: str) -> list[Any]:
+        return self._source.missing_values(name)
+
+    def comparable(self, name: str, columns: Sequence[tuple[Any, str]]) -> str:
+        named = [(one._source if isinstance(one, _Unnamed) else one, n) for one, n in columns]
+        return self._source.comparable(name, named)
+
+    def column_sql(self, dialect: Dialect, name: str, alias: str) -> str:
+        """A text file has names of its own for the columns that it has typed."""
+        if isinstance(self._source, TextFiles):
+            return self._source.column_sql(dialect, name, alias)
+        return super().column_sql(dialect, name, alias)
 
 
 def unnamed(source: Any) -> Any:

@@ -2,36 +2,41 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from typing import Any, cast
 
 import polars as pl
 
-from polconf.analyses import calibration
+from polconf.analyses import Predictions, calibration
 from polconf.analyses.confusion import Cells, confusion
 from polconf.analyses.confusion import chart as matrices
 from polconf.analyses.confusion.matrix import binary_matrix
 from polconf.analyses.curves import binned
 from polconf.analyses.curves import chart as lines
+from polconf.analyses.intervals import Confidence
+from polconf.analyses.versus_rest import top_class
 from polconf.charts import text
 from polconf.charts.figure import COLOURS, Figure
 from polconf.charts.parts import Result
 from polconf.errors import DataError
 from polconf.ir.plan import Output
-from polconf.ir.steps import Filter, Select, Stack, Step
-from polconf.ir.terms import Term, col, lit
-from polconf.metrics.record import SCORED
+from polconf.ir.steps import Filter
+from polconf.queries.query import Query
 from polconf.report import meanings, slider
-from polconf.report.blocks import Cell, Column, Grid, Line, Section, Table
+from polconf.report.blocks import Cell, Column, Finding, Grid, Line, Section, Table
 from polconf.report.context import ReportContext
-from polconf.report.evidence import Evidence
+from polconf.report.evidence import LEAST_GAP, Evidence
 from polconf.tasks.binary import BinaryTask
-from polconf.tasks.columns import at_precision
-from polconf.tasks.multiclass import MulticlassTask
-from polconf.tasks.segments import Segments
-from polconf.tasks.task import MASS, TRUTH, uniform_edges
+from polconf.tasks.class_scores import CLASS_ORDER, ScoredClasses
 
-_BINS = 10
+_LARGE_ECE = 0.05
+_LOSSES = {
+    "oe_ratio": "Events observed for each one expected; 1 is right",
+    "ece": "Mean gap from the diagonal, over 10 bins of equal width; lower is better",
+    "brier": "Mean squared error of the probability; lower is better",
+    "log_loss": "Mean surprise at the truth; lower is better",
+}
 _CLASS_RATES = ("precision", "recall", "f1")
 _MATRIX_LEAD = "Rows are the truth and columns the prediction."
 _CURVES_LEAD = "Each point is the exact rate at one threshold."
@@ -43,10 +48,8 @@ def sections(context: ReportContext, evidence: Evidence | None) -> Iterator[Sect
         return
     if context.binary is not None:
         yield from _of_two_classes(context, context.binary, evidence)
-    elif task.exclusive:
-        yield from _of_several_classes(context, task)
     else:
-        yield _classes(context)[0]
+        yield from _of_classes(context)
 
 
 def _class_table(context: ReportContext, names: Sequence[str]) -> tuple[Table, pl.DataFrame]:
@@ -96,15 +99,7 @@ def _of_two_classes(
     ranges = binned.fine_ranges(context.data.engine, scored, segments.outputs)
     yield _curves(context, ranges)
     if context.losses is not None:
-        bins = context.run(
-            "calibration()",
-            lambda data: calibration.calibration(data, data.segments(None), _BINS, "uniform"),
-        )
-        lead = (
-            "On the diagonal, a probability of 0.3 means that 30% of such rows have "
-            f"{meanings.positive(context)}."
-        )
-        yield _calibration(context, bins, lead)
+        yield _calibration(context, lambda data: data, meanings.positive(context))
     yield slider.section(context, task, binned.pooled(ranges), evidence)
 
 
@@ -124,68 +119,82 @@ def _curves(context: ReportContext, found: pl.DataFrame) -> Section:
     return Section("Curves", lead, [Grid(figures)])
 
 
-def _calibration(context: ReportContext, bins: pl.DataFrame, lead: str) -> Section:
-    assert context.losses is not None
-    explained = {
-        "ece": f"Mean gap from the diagonal, over {_BINS} bins of equal width",
-        "brier": "Mean squared error of the probability",
-        "log_loss": "Mean surprise at the truth",
-    }
+def _calibration(
+    context: ReportContext,
+    forecast: Callable[[Predictions[Any]], Predictions[BinaryTask]],
+    event: str,
+) -> Section:
+    """`event` is what the probabilities are of, such as "income = 1"."""
+    losses = context.losses
+    assert losses is not None
+
+    def make(data: Predictions[Any], confidence: Confidence | None = None) -> Query:
+        data = forecast(data)
+        return calibration.calibration(data, data.segments(None), confidence=confidence)
+
+    bins = make(context.data, context.confidence).collect()
+    context.keep_sql("calibration()", make)
     rows: list[Line] = [
-        [Cell(name, meaning), Cell.number(context.losses[name])]
-        for name, meaning in explained.items()
+        [Cell(name, meaning), Cell.number(losses[name])]
+        for name, meaning in _LOSSES.items()
+        if name in losses
     ]
-    losses = Table("Losses", [Column("Loss", "name"), Column("Lower is better")], rows)
+    table = Table("Calibration in figures", [Column("Measure", "name"), Column("Value")], rows)
     chart = replace(calibration.chart(Result(bins)), title="Predicted against observed")
-    return Section("Calibration", lead, [Grid([chart, losses])])
+    lead = f"On the diagonal, a probability of 0.3 means that 30% of such rows have {event}."
+    return Section("Calibration", lead, [Grid([chart, table])], _fit(context, bins, event))
 
 
-def _of_several_classes(context: ReportContext, task: MulticlassTask) -> Iterator[Section]:
-    cells = context.run(
-        "confusion()",
-        lambda data: confusion(data, Cells.of_several_classes(data.task, data.segments(None))),
-    ).drop_nulls(["truth", "pred"])
+def _fit(context: ReportContext, bins: pl.DataFrame, event: str) -> list[Finding]:
+    """Off, if beyond chance by Hosmer and Lemeshow's test, and by enough to matter."""
+    assert context.losses is not None
+    ratio, ece = context.losses.get("oe_ratio"), context.losses["ece"]
+    if ece is None or (p_value := bins["p_hosmer_lemeshow"].first()) is None:
+        return []
+    detail = f"On average they are {text.number(ece)} from the observed share (ece)."
+    if ratio is not None:
+        times = f"{text.number(ratio)} times as many rows have {event} as they predict (oe_ratio)."
+        detail = f"{detail} {times}"
+    is_large = ece >= _LARGE_ECE or (ratio is not None and abs(ratio - 1) >= LEAST_GAP)
+    if not is_large:
+        return [Finding("good", "The probabilities are close to what happened.", detail)]
+    if cast(float, p_value) <= 1 - context.confidence.level:
+        return [Finding("doubt", "The probabilities are off, beyond chance.", detail)]
+    return [Finding("", "The probabilities seem off, but that may be chance.", detail)]
+
+
+def _of_classes(context: ReportContext) -> Iterator[Section]:
+    task = context.task
+    if task.exclusive:
+        cells = context.run(
+            "confusion()",
+            lambda data: confusion(data, Cells.of_several_classes(data.task, data.segments(None))),
+        ).drop_nulls(["truth", "pred"])
+        mistakes = Result(cells.filter(pl.col("truth") != pl.col("pred")))
+        figures = [matrices.confusion(Result(cells)), matrices.top_confusions(mistakes, 12)]
+        yield Section("Matrix", _MATRIX_LEAD, [Grid(figures)])
     section, classes = _classes(context)
-    commonest = matrices.top_confusions(Result(cells.filter(pl.col("truth") != pl.col("pred"))), 12)
-    yield Section("Matrix", _MATRIX_LEAD, [Grid([matrices.confusion(Result(cells)), commonest])])
     yield section
     if "roc_auc" in classes and classes["roc_auc"].count():
         yield _class_curves(context, task, classes)
-    if context.losses is not None:
-        yield _confidence(context, task)
+    if task.exclusive and context.losses is not None:
+        event = "the class with the highest score"
+        yield _calibration(context, lambda data: top_class(data, "calibration"), event)
 
 
-def _scored(task: MulticlassTask, variants: Sequence[dict[str, Term]]) -> Step:
-    used = Filter(task.rows(Segments(task.source, None)), task.complete(SCORED), "complete_rows")
-    columns = [variant | ({"mass": MASS} if task.has_mass else {}) for variant in variants]
-    return Stack(used, columns) if len(columns) > 1 else Select(used, columns[0])
-
-
-def _class_curves(context: ReportContext, task: MulticlassTask, classes: pl.DataFrame) -> Section:
+def _class_curves(context: ReportContext, task: ScoredClasses, classes: pl.DataFrame) -> Section:
     ranked = classes.drop_nulls("roc_auc").sort("roc_auc", maintain_order=True)
-    labels = ranked["label"].head(len(COLOURS))
-    variants = [
-        {"score": task.scores[label], "actual": TRUTH.eq(label), "class_index": lit(index)}
-        for index, label in enumerate(labels)
-    ]
-    key = Output("class", col("class_index"), pl.Int64())
-    found = binned.fine_ranges(context.data.engine, _scored(task, variants), [key])
-    points = binned.points(found, ["key_0"])
-    result = Result(points.with_columns(key_0=labels.gather(points["key_0"])), ["class"])
+    labels = ranked["label"].head(len(COLOURS)).to_list()
+    assert task.labels is not None
+    places = {task.labels.index(label): label for label in labels}
+    whole = context.data.segments(None)
+    scored, _ = task.ranked_rows(task.rows(whole), whole, per_class=True)
+    drawn = Filter(scored, CLASS_ORDER.is_in(list(places)), "drawn_classes")
+    key = Output("class", CLASS_ORDER, pl.Int64())
+    points = binned.points(binned.fine_ranges(context.data.engine, drawn, [key]), ["key_0"])
+    named = points.with_columns(pl.col("key_0").replace_strict(places))
+    result = Result(named, [task.settings["truth"]])
     lead = f"Each class against the rest. {_CURVES_LEAD}"
     if len(labels) < classes.height:
         lead += f" The {len(labels)} classes with the lowest roc_auc are drawn."
     return Section("Curves", lead, [Grid([lines.roc(result), lines.precision_recall(result)])])
-
-
-def _confidence(context: ReportContext, task: MulticlassTask) -> Section:
-    top = {"score": task.top_score, "actual": TRUTH.eq(task.leader)}
-    edges = [at_precision(edge, task.dtypes["score_0"]) for edge in uniform_edges(_BINS)]
-    found = binned.ranges(context.data.engine, _scored(task, [top]), edges)
-    mass = pl.col("pos") + pl.col("neg")
-    size = {"weight": mass} if task.weighted else {"n": mass.cast(pl.Int64)}
-    bins = found.select(
-        mean_score=pl.col("score_sum") / mass, event_rate=pl.col("pos") / mass, **size
-    )
-    lead = "On the diagonal, a top class with a score of 0.8 is the true one 80% of the time."
-    return _calibration(context, bins, lead)

@@ -229,7 +229,7 @@ def _audit_lines(context: ReportContext, found: Result) -> list[dict[str, Any]]:
     for kind in found.frame.sort(gravest, maintain_order=True).partition_by("finding", "severity"):
         first = kind.row(0, named=True)
         where = context.name(tuple(first[key] for key in found.keys))
-        extent = text.counted(kind["count"].sum(), "row")
+        extent = text.counted(int(kind["count"].sum()), "row")
         if kind.height > 1:
             where = text.counted(kind.height, "segment")
             extent += f" in {where}"

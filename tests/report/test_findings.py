@@ -2,6 +2,7 @@
 
 from datetime import date
 
+import duckdb
 import numpy as np
 import polars as pl
 import pytest
@@ -252,6 +253,40 @@ def test_a_multilabel_task(report):
         ("dog", "0.500"),
     ]
     assert page.marks("segments")["a", "subset_accuracy"] == "worse"
+
+
+def test_multilabel_scores_get_curves(report):
+    data = {"y": [["cat", "dog"], ["dog"], []] * 20, "s": [[0.9, 0.4], [0.2, 0.8], [0.1, 0.5]] * 20}
+    page = report(pcf.multilabel(data, truth="y", scores="s", labels=["cat", "dog"]))
+    assert [row[-1][:5] for row in page.rows("classes")] == ["1.000", "0.500"]
+    assert "curves" in page.sections
+
+
+def test_a_few_customers_with_many_rows_prove_nothing(report):
+    data = pl.DataFrame({"c": range(40), "g": ["few"] * 3 + ["many"] * 37, "y": 1})
+    data = data.with_columns(p=(pl.col("c") % 8 > 1).cast(int)).join(
+        pl.select(pl.int_range(50).alias("visit")), how="cross"
+    )
+    for options, marks in (({}, 1), ({"cluster": "c"}, 0)):
+        page = report(pcf.binary(data, truth="y", pred="p", **options), by="g", metrics="recall")
+        assert len(page.marks("segments")) == marks
+
+
+def test_probabilities_that_are_off_are_a_finding(report):
+    data = {"y": [1, 0, 1, 0], "p": [0.02, 0.02, 0.2, 0.2], "k": [200, 9800, 200, 800]}
+    for factor, told in ((1, "are close to what happened"), (2, "are off, beyond chance")):
+        scaled = pl.DataFrame(data).with_columns(pl.col("p") * factor)
+        findings = report(pcf.binary(scaled, truth="y", score="p", count="k")).text("findings")
+        assert f"The probabilities {told}." in findings
+        assert f"{1 / factor:.3f} times as many rows have y = 1 as they predict" in findings
+
+
+def test_the_sql_on_the_page_keeps_null_values(report):
+    data = pl.DataFrame({"y": [1, 0, -100], "p": [1, 0, 1]})
+    page = report(pcf.binary(data, truth="y", pred="p", null_values=-100))
+    with duckdb.connect() as connection:
+        connection.register("predictions", data.to_arrow())
+        assert connection.sql(page.statements["sizes()"]).pl()["n", "n_missing"].row(0) == (2, 1)
 
 
 # Other predictions.
