@@ -19,8 +19,13 @@ _REDUCERS: dict[str, np.ufunc] = {"sum": np.add, "max": np.fmax, "min": np.fmin}
 
 def running(masses: Array, bounds: Array) -> Array:
     """Each segment's own running sum. One over them all would lose light weights after heavy."""
+    if masses.dtype.kind != "f":
+        found, starts = masses.cumsum(), bounds[:-1]
+        if len(starts) > 1:
+            found -= (found[starts] - masses[starts]).repeat(np.diff(bounds))
+        return found.astype(float)
     if len(bounds) == 2:
-        return masses.cumsum(dtype=float)
+        return masses.cumsum()
     found, sizes = np.empty(len(masses)), np.diff(bounds)
     for size in np.unique(sizes):
         places = bounds[:-1][sizes == size, None] + np.arange(size)
@@ -43,7 +48,8 @@ class Band:
         self.start, self._end, self.first = bounds[filled], bounds[filled + 1], firsts[filled]
         self._sizes = firsts[filled + 1] - self.first
         self._tie = self.places, self.places + 1
-        if not (starts := starts_of(rows)).all():
+        self.has_ties = not (starts := starts_of(rows)).all()
+        if self.has_ties:
             ties, edges = starts.cumsum().take(self.places), starts.nonzero()[0]
             self._tie = edges.take(ties - 1), edges.take(ties)
 

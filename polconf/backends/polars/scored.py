@@ -73,22 +73,24 @@ def _sweep(rows: Rows, around: Array) -> pl.DataFrame:
     bounds = sorting.starts_of(rows, ("segment",)).nonzero()[0]
     found = rows | {"score": sorting.to_scores(rows["score"])}
     for side, (own, through, under) in enumerate((("pos", "tp", "fn"), ("neg", "fp", "tn"))):
-        found[own] = mass = rows[own].astype(float, copy=False)
+        found[own], found[through] = rows[own].astype(float), counts.running(rows[own], bounds)
         # Summed from below: a total less a running sum would leave a remainder for 0.
-        left = np.roll(counts.running(mass[::-1], bounds[-1] - bounds[::-1])[::-1], -1)
-        left[bounds[1:] - 1] = 0
-        found[through] = counts.running(mass, bounds) + around[0, side]
-        found[under] = left + around[1, side]
+        left = counts.running(rows[own][::-1], bounds[-1] - bounds[::-1])
+        found[under] = np.append(left[-2::-1], 0.0)
+        found[under][bounds[1:] - 1] = 0
+        found[through] += around[0, side]
+        found[under] += around[1, side]
     return pl.DataFrame(found).select(sorted(found))
 
 
 def _place(whole: pl.DataFrame, score: str) -> pl.Series:
-    found, actual = np.empty(whole.height), whole["actual"].to_numpy().view(bool)
-    rows = sorting.sort_rows(_to_rows(whole, score) | {"row": np.arange(len(found)), "is": actual})
+    found, rows = np.zeros(whole.height), sorting.sort_rows(_to_rows(whole, score), numbered=True)
+    actual = rows["pos"].astype(bool, copy=False)
     swapped = {"pos": rows["neg"], "neg": rows["pos"]} if "neg" in rows else {}
-    for own, members in ((rows, rows["is"]), (rows | swapped, ~rows["is"])):
-        band = counts.Band(own, runs.ALONE, members)
-        found[rows["row"].take(band.places)] = (band.field("fp") + band.field("fp_above")) / 2
+    for own, members in ((rows, actual), (rows | swapped, ~actual)):
+        place = (band := counts.Band(own, runs.ALONE, members)).field("fp")
+        place = (place + band.field("fp_above")) / 2 if band.has_ties else place
+        found[rows["row"].take(band.places)] = place
     return pl.Series(score, found)
 
 

@@ -37,14 +37,15 @@ def _span(values: Array) -> tuple[int, int]:
     return (least := int(values.min())), (int(values.max()) - least).bit_length()
 
 
-def sort_rows(rows: Rows) -> Rows:
+def sort_rows(rows: Rows, *, numbered: bool = False) -> Rows:
     """A row's integer holds its segment, score and class, if that is all and it fits. Otherwise it
-    holds the segment, the score's high bits and the row's number."""
+    holds the segment, the score's high bits and the row's number. `numbered` keeps it as `row`."""
     least, score_bits = _span(score := rows["score"])
     first, segment_bits = _span(rows["segment"]) if "segment" in rows else (0, 0)
     cut = max(segment_bits + score_bits - 63, 0)
     # A Float32 or a whole number ends in zeros, so that the cut loses nothing.
-    is_whole = rows.keys() - KEYS == {"pos"} and not (cut and np.bitwise_or.reduce(score) % 2**cut)
+    is_exact = not (cut and np.bitwise_or.reduce(score) % 2**cut)
+    is_whole = is_exact and not numbered and rows.keys() - KEYS == {"pos"}
     tail_bits = 1 if is_whole else len(score).bit_length()
     cut, tail = max(segment_bits + score_bits + tail_bits - 64, 0), 2**tail_bits - 1
 
@@ -66,6 +67,7 @@ def sort_rows(rows: Rows) -> Rows:
     if not is_whole:
         order = (packed & tail).view(np.int64)
         found |= {name: values.take(order) for name, values in rows.items() if name != "segment"}
+        found |= {"row": order} if numbered else {}
         return _mended(found, np.bitwise_or(packed, tail, out=packed), least, cut) if cut else found
     found["pos"] = (packed.astype(np.uint8) & 1).view(bool)
     if repeats is not None:
@@ -88,7 +90,7 @@ def _mended(rows: Rows, heads: Array, least: int, cut: int) -> Rows:
         places = (starts + sizes - sizes.cumsum()).repeat(sizes) + np.arange(sizes.sum())
         group = np.arange(len(groups), dtype=np.int32).repeat(sizes)
         rest = (score[places] - least) & 2**cut - 1
-        order = sort_rows({"segment": group, "score": rest, "place": places})["place"]
+        order = places[sort_rows({"segment": group, "score": rest}, numbered=True)["row"]]
         for values in rows.values():
             values[places] = values[order]
     return rows
