@@ -28,6 +28,7 @@ from polconf.tasks.summary import Averaging
 from polconf.tasks.task import MissingPred, Task
 
 if TYPE_CHECKING:
+    from polconf.analyses.drift import Edges
     from polconf.analyses.fairness.disparity import Against
     from polconf.analyses.gates.rule_files import Rules
     from polconf.analyses.gates.verdict import Verdict
@@ -363,6 +364,10 @@ class Evaluation(Generic[TaskT]):
         by: By = None,
         bins: int = 10,
         average: Average | Literal["auto"] = "auto",
+        ci: float | None = None,
+        features: str | Iterable[str] | None = None,
+        detail: bool = False,
+        edges: Edges = None,
     ) -> Query:
         """A row for each segment: how far scores and predicted classes lie from the baseline's.
 
@@ -372,14 +377,21 @@ class Evaluation(Generic[TaskT]):
             by: The segments. Each window of time is compared with all of the baseline.
             bins: How many bins of equal size in the baseline, for PSI and Jensen-Shannon.
             average: As in `metrics`.
+            ci: A level such as 0.95, which adds an interval for each change, and p-values.
+            features: Columns to compare instead, in a row for each segment and feature.
+            detail: Gives a row for each bin, with its share of each table.
+            edges: Fixed upper ends for the bins: a list, or a list for each of some features.
 
         >>> ev.drift("datasets/adult.parquet").collect()["score_psi"].item()
         0.0
         """
-        from polconf.analyses.drift import Drift
+        from polconf.analyses.drift import drift
 
-        averaging = self._averaging(average or "auto", None)
-        return Drift(self.predictions, self._baseline(baseline), names, by, bins, averaging)
+        now, before = self.predictions, self._baseline(baseline)
+        averaging, confidence = self._averaging(average or "auto", None), Confidence.if_asked(ci)
+        return drift(
+            now, before, names, by, bins, averaging, confidence, features, edges, detail=detail
+        )
 
     def _averaging(
         self, average: Average | Literal["auto"], zero_division: float | None

@@ -6,8 +6,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Literal, get_args
 
+import polars as pl
+
 from polconf.errors import UsageError, option, require_choice, task_name
-from polconf.ir.plan import Fault
+from polconf.ir.plan import Fault, Output
 from polconf.ir.steps import Filter, Join, Rank, Select, Stack, Step, Table, derive, keep
 from polconf.ir.terms import (
     TRUE,
@@ -167,6 +169,19 @@ class BinaryTask(Task):
             return 1.0 / (1.0 + call("exp", clip(-oriented, -LARGEST_LOGIT, LARGEST_LOGIT)))
         return oriented if self.sign > 0 else 1.0 + oriented
 
+    @property
+    def score_scale(self) -> object:
+        return self.score_is == "logit", self.sign
+
+    @property
+    def top_probability(self) -> Term | None:
+        return self.probability(self.oriented(SCORE)) if self.has_probabilities else None
+
+    @property
+    def row_probability(self) -> Term:
+        """What a clean row adds to a sum of probabilities."""
+        return self.probability(self.oriented(SCORE))
+
     def edge(self, threshold: float) -> float:
         """The oriented score from which rows pass the threshold."""
         return self.sign * at_precision(threshold, self.dtypes["score"])
@@ -213,6 +228,10 @@ class BinaryTask(Task):
         if reason := self.why_no_threshold():
             raise UsageError(f"This {reason}")
         return self.two_labels.is_positive(PRED) if self.has_pred else col("flagged")
+
+    @property
+    def answered_class(self) -> Output:
+        return Output("label", when(self.answer, "positive", "negative"), pl.String())
 
     @property
     def predicted(self) -> Term:
@@ -307,7 +326,7 @@ class BinaryTask(Task):
         return [{loss_bin(asked): self.probability_bin(bin_edges(asked)) for asked in binned}]
 
     def row_loss(self, asked: Request) -> Term:
-        meanings = {"y": when(self.actual, 1.0, 0.0), "p": self.probability(self.oriented(SCORE))}
+        meanings = {"y": when(self.actual, 1.0, 0.0), "p": self.row_probability}
         return asked.term.substitute(meanings)
 
     def columns_read_by(self, metric: Metric) -> dict[str, Term]:

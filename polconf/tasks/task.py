@@ -87,6 +87,8 @@ class Task(ABC):
     threshold: float | None = None
     """The one that decides the predictions, if any does."""
     favourable: str | None = None
+    is_binned = False
+    """Whether scores are known only by their cell of the grid, as in a saved summary."""
 
     def __init__(
         self,
@@ -339,6 +341,27 @@ class Task(ABC):
         return found
 
     @property
+    def top_score(self) -> Term:
+        """A row's score or, of several, the highest."""
+        return col("score")
+
+    @property
+    def score_scale(self) -> object:
+        """Where two tasks have the same, their `top_score` can be compared as it is."""
+        return None
+
+    @property
+    def top_probability(self) -> Term | None:
+        """For tasks of different scales: the probability that the score stands for, if any."""
+        return None
+
+    @property
+    def answered_class(self) -> Output:
+        """What the model predicted, for a row that it answered."""
+        dtype = self.label_type.dtype
+        return Output("label", PRED, dtype if self.exclusive or dtype is None else pl.List(dtype))
+
+    @property
     def hit(self) -> Term:
         """Where a row with one label is predicted right. Never null."""
         return coalesce(TRUTH.eq(PRED).substitute(self.typed_labels()), False)
@@ -402,6 +425,10 @@ class Task(ABC):
             if n in self.reads
         ]
 
+    def scan(self, columns: Mapping[str, str], limits: Sequence[CardinalityLimit]) -> Step:
+        """The raw rows."""
+        return scan(self.source, columns, limits)
+
     def rows(
         self,
         segments: Segments,
@@ -410,7 +437,7 @@ class Task(ABC):
     ) -> Step:
         """The clean rows. More `columns` may be made from the raw ones, and from more `reads`."""
         read = segments.reads | self.reads | dict(reads or {})
-        step: Step = scan(self.source, read, [*segments.limits, *self.limits])
+        step: Step = self.scan(read, [*segments.limits, *self.limits])
         if self.kept != TRUE:
             step = Filter(step, self.kept, "nonzero_rows")
         for name, term in self.prepared.items():

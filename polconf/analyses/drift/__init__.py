@@ -2,91 +2,82 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from typing import TYPE_CHECKING, Any
+import math
+from abc import abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING
 
 import polars as pl
 
 from polconf.analyses import Predictions
-from polconf.analyses.drift import distributions as plans
-from polconf.analyses.frames import left_join, rename_keys, type_keys, with_same_keys
-from polconf.analyses.metrics import metrics
-from polconf.charts.dots import (
-    values,
-)
-from polconf.charts.figure import (
-    Figure,
-)
+from polconf.analyses.drift import chart, variables
+from polconf.analyses.drift.changes import Changes
+from polconf.analyses.drift.comparison import DISTANCES, Comparison, Distributions
+from polconf.analyses.drift.variables import Compared
+from polconf.analyses.frames import rename_keys
+from polconf.analyses.intervals import Confidence, formulas
+from polconf.backends.polars.expressions import lower
+from polconf.charts.figure import Figure
 from polconf.charts.parts import Result
-from polconf.errors import Limit, UsageError, require_whole
+from polconf.errors import UsageError, option
 from polconf.ir.plan import require_distinct_names
-from polconf.ir.steps import Aggregate
-from polconf.ir.terms import count
+from polconf.ir.terms import col
 from polconf.metrics.selection import Names
-from polconf.queries.query import Display, Query, collect
-from polconf.tasks.segments import By, Key, Segments, as_keys
+from polconf.queries.query import Display, Query
+from polconf.tasks.segments import Bins, By, as_keys
 from polconf.tasks.summary import Averaging
 from polconf.tasks.task import Task
-from polconf.tasks.windows import Window
 
 if TYPE_CHECKING:
-    from polconf.analyses.drift.distances import Sample
+    from polconf.analyses.drift.distances import Histogram
 
-MOST_DRIFT_SCORES = 200_000_000
-DRIFT_SEGMENTS = Limit(100_000, "segments in drift", "Is an id among the segment columns?")
-MOST_DRIFT_BINS = 1_000
-_MEASURES = ("psi", "ks", "js")
-_UNKNOWN = (None, None, None)
+Edges = Iterable[float] | Mapping[str, Iterable[float]] | None
+_Schema = dict[str, pl.DataType]
+_TEXT, _COUNT, _NUMBER = pl.String(), pl.Int64(), pl.Float64()
 
 
-class _Side:
-    """The current table or the baseline, with its keys under the names that both share."""
-
-    def __init__(self, evaluation: Predictions[Task], by: dict[str, Key]) -> None:
-        self.evaluation, self.task, self.keys = evaluation, evaluation.task, list(by)
-        self.segments = Segments(self.task.source, by.values(), limit=DRIFT_SEGMENTS)
-        self._classes = plans.classes(self.task, self.segments)
-
-    def classes(self) -> pl.DataFrame:
-        """A row for each segment, with `n` and a list of its predicted `classes`."""
-        rows = rename_keys(collect(self._classes, self.evaluation.engine), self.keys).with_columns(
-            whole=True
+class _Compares(Query):
+    def __init__(
+        self,
+        both: Comparison,
+        compared: Compared,
+        edges: Edges,
+        values: _Schema,
+        draw: Callable[[Result], Figure],
+    ) -> None:
+        by = both.segments.columns
+        require_distinct_names([*by, *values])
+        super().__init__(
+            Display("drift", by, draw),
+            [*by, *(name for name in ("feature", "bin") if name in values)],
         )
-        keys = [*self.keys, "whole"]
-        sizes = rows.group_by(keys).agg(pl.col("n").sum())
-        DRIFT_SEGMENTS.require(sizes.height)
-        if isinstance(rows.schema["label"], pl.List):
-            rows = rows.with_columns(pl.col("label").list.unique()).explode(
-                "label", empty_as_null=False
-            )
-        if "unclassified" in rows.columns:
-            rows = rows.filter(unclassified=0)
-        masses = rows.drop_nulls("label").group_by(*keys, "label").agg(pl.col("mass").sum())
-        lists = masses.group_by(keys).agg(classes=pl.struct("label", "mass"))
-        table = left_join(sizes, lists, keys).drop("whole")
-        return table if self.keys or table.height else table.clear(1)
+        self._both, self._compared, self._values = both, compared, values
+        self._edges = _frozen(edges, compared)
 
-    def with_scores(self, table: pl.DataFrame, precision: type[pl.DataType]) -> pl.DataFrame:
-        """Adds lists of each segment's `score` and, unless all count once, their `mass`."""
-        engine, many = self.evaluation.engine, table["n"].sum() > MOST_DRIFT_SCORES
-        step = plans.scores(
-            self.task, self.segments, merged=many or engine.name not in ("polars", "duckdb")
+    @abstractmethod
+    def _rows(self, found: Distributions) -> pl.DataFrame:
+        """The keys and the values, in order, and perhaps more columns."""
+
+    def collect(self) -> pl.DataFrame:
+        rows = self._rows(Distributions(self._both, self._compared, self._edges))
+        return rename_keys(
+            rows.select(*self._both.keys, *self._values), self._both.segments.columns
         )
-        if many and engine.run(Aggregate(step, (), {"n": count()})).item() > MOST_DRIFT_SCORES:
-            raise UsageError(
-                f"There are over {MOST_DRIFT_SCORES:,} distinct scores, which is drift's limit. "
-                "Round the scores, or take a shorter period."
-            )
-        rows, keys = engine.run(step), self.segments.keys
-        rows = rows.cast({"score": precision})
-        values = pl.exclude(keys).cast(pl.Float64)
-        lists = rows.group_by(keys).agg(values) if keys else rows.select(values.implode())
-        return left_join(table, rename_keys(type_keys(lists, self.segments), self.keys), self.keys)
+
+    @property
+    def schema(self) -> pl.Schema:
+        keys = {key.name: key.dtype or pl.Null() for key in self._both.segments.outputs}
+        return pl.Schema(keys | self._values)
+
+    def sql(self, dialect: str | None = None, *, checks: bool = True) -> str:
+        raise UsageError(
+            "drift has no SQL form: each table is reduced where it lives, and the two are compared "
+            "here. Call collect()."
+        )
 
 
-class Drift(Query):
-    """See `Evaluation.drift`."""
+class Drift(_Compares):
+    """A row for each segment. See `Evaluation.drift`."""
 
     def __init__(
         self,
@@ -96,163 +87,152 @@ class Drift(Query):
         by: By,
         bins: int,
         averaging: Averaging,
+        confidence: Confidence | None = None,
+        edges: Edges = None,
     ) -> None:
-        by = as_keys(by)
-        keys = current.segments(by).columns
-        super().__init__(Display("drift", keys, _chart), keys)
-        require_whole("bins", bins, 2, MOST_DRIFT_BINS)
-        self.bins, self.segments = int(bins), Segments(current.task.source, by)
-        every = dict(zip(self.segments.keys, self.segments.by, strict=True))
-        shared = {name: key for name, key in every.items() if not isinstance(key, Window)}
-        self.now, self.before = _Side(current, every), _Side(baseline, shared)
-        tasks = (current.task, baseline.task)
-        self.kinds = [
-            kind
-            for kind, possible in (
-                ("score", [t.has_scores for t in tasks]),
-                ("pred", [t.can_predict for t in tasks]),
-            )
-            if all(possible)
-        ]
-        if not self.kinds:
-            raise UsageError("One table has only scores and the other none. Give both the same.")
+        both = Comparison(current, baseline, as_keys(by), bins)
+        compared, self._tests = variables.outputs(both.tasks), confidence is not None
         listed = list(names) if isinstance(names, Iterator) else names
-        self.metrics: list[Any] = []
-        if listed or (listed is None and all(task.has_truth for task in tasks)):
-            self.metrics = [
-                metrics(side.evaluation, listed, side.segments, averaging)
-                for side in (self.now, self.before)
-            ]
-        require_distinct_names([name for name, _ in self._columns])
+        self._changes = None
+        if listed or (listed is None and all(task.has_truth for task in both.tasks)):
+            self._changes = Changes(both.sides, listed, averaging, confidence)
+        endings = ("", "_p_value") if self._tests else ("",)
+        self._distances = [name + ending for name in DISTANCES for ending in endings]
+        numbers = [f"{output}_{name}" for output in compared.names for name in self._distances]
+        numbers += self._changes.columns if self._changes else ()
+        require_distinct_names(numbers)
+        values: _Schema = dict.fromkeys(("n", "n_baseline", "n_missing"), _COUNT)
+        values |= dict.fromkeys(numbers, _NUMBER)
+        super().__init__(both, compared, edges, values, chart.outputs)
 
-    @property
-    def _shared_metrics(self) -> dict[str, Any]:
-        if not self.metrics:
-            return {}
-        now, before = (
-            {value.name: value.dtype for value in query.plan.values[2:]} for query in self.metrics
-        )
-        return {name: dtype for name, dtype in now.items() if name in before}
+    def _rows(self, found: Distributions) -> pl.DataFrame:
+        keys = self._both.keys
+        rows = found.rows.select(*keys, "n", "n_baseline", n_missing=pl.col("rows") - pl.col("n"))
+        for output, table in found.distances(tests=self._tests).items():
+            rows = rows.hstack(table.select(pl.col(self._distances).name.prefix(f"{output}_")))
+        return rows.hstack(self._changes.collect(rows).drop(keys)) if self._changes else rows
 
-    @property
-    def _columns(self) -> list[tuple[str, Any]]:
-        return [
-            *((key.name, key.dtype) for key in self.segments.outputs),
-            *((name, pl.Int64()) for name in ("n", "n_baseline")),
-            *((f"{kind}_{name}", pl.Float64()) for kind in self.kinds for name in _MEASURES),
-            *(
-                (name + ending, pl.Float64())
-                for name in self._shared_metrics
-                for ending in ("", "_baseline", "_change")
-            ),
-        ]
 
-    def collect(self) -> pl.DataFrame:
-        keys, shared = self.now.keys, self.before.keys
-        now, before = self.now.classes(), self.before.classes()
-        if "score" in self.kinds:
-            # The same score, stored once as Float32 and once as Float64, has not moved.
-            dtypes = [plans.score_type(side.task) for side in (self.now, self.before)]
-            precision = pl.Float32 if pl.Float32 in dtypes else pl.Float64
-            now = self.now.with_scores(now, precision)
-            before = self.before.with_scores(before, precision)
-        before = with_same_keys(before, now, shared)
-        if shared and keys == shared:
-            # A segment that has vanished is drift too.
-            gone = before.select(keys).join(now.select(keys), keys, how="anti", nulls_equal=True)
-            now = pl.concat([now, gone], how="diagonal")
-        places = before.select(*shared, n_baseline="n").with_row_index("place")
-        rows = left_join(now.select(*keys, "n"), places, shared)
-        rows = rows.with_columns(pl.col("n", "n_baseline").fill_null(0))
-        for kind in self.kinds:
-            found = (self._of_scores if kind == "score" else _of_classes)(
-                now, before, rows["place"]
+class FeatureDrift(_Compares):
+    """A row for each segment and feature."""
+
+    def __init__(
+        self, both: Comparison, compared: Compared, edges: Edges, confidence: Confidence | None
+    ) -> None:
+        self._bounds = {}
+        if confidence is not None:
+            shares = (
+                formulas.wilson(
+                    formulas.Inline(), col(f"missing_share{end}"), col(f"size{end}"), confidence.z
+                )
+                for end in ("", "_baseline")
             )
-            schema = {f"{kind}_{name}": pl.Float64 for name in _MEASURES}
-            rows = rows.hstack(pl.DataFrame(found, schema, orient="row"))
-        rows = self._with_metrics(rows.drop("place"))
-        rows = rows.sort(keys, nulls_last=True) if keys else rows
-        return rename_keys(rows, [key.name for key in self.segments.outputs])
+            _, low, high = map(lower, formulas.difference(*shares))
+            self._bounds = {"missing_share_change_low": low, "missing_share_change_high": high}
+        missing = ["missing_share", "missing_share_baseline", "missing_share_change"]
+        values: _Schema = {"feature": _TEXT, "n": _COUNT, "n_baseline": _COUNT}
+        values |= dict.fromkeys(["psi", "js", "p_value", *missing, *self._bounds], _NUMBER)
+        super().__init__(both, compared, edges, values, chart.features)
 
-    def _of_scores(
-        self, now: pl.DataFrame, before: pl.DataFrame, places: pl.Series
-    ) -> Sequence[Any]:
-        from polconf.analyses.drift import distances
-
-        def sample(table: pl.DataFrame, index: int) -> Sample | None:
-            lists = [table[name][index] for name in ("score", "mass") if name in table.columns]
-            if lists[0] is None or lists[0].is_empty():
-                return None
-            return distances.Sample.of(self.bins, *(values.to_numpy() for values in lists))
-
-        # Sorting is most of the work, so the baseline's goes on beside the current table's.
-        with ThreadPoolExecutor(1) as thread:
-            used = places.drop_nulls().unique().to_list()
-            earlier = thread.submit(lambda: {place: sample(before, place) for place in used})
-            current = [sample(now, index) for index in range(now.height)]
-        pairs = zip(current, map(earlier.result().get, places), strict=True)
-        return [distances.of_scores(a, b) if a and b else _UNKNOWN for a, b in pairs]
-
-    def _with_metrics(self, rows: pl.DataFrame) -> pl.DataFrame:
-        if not (names := list(self._shared_metrics)):
-            return rows
-        now, before = (
-            rename_keys(query.collect(), side.keys).select(
-                *side.keys, pl.col(names).cast(pl.Float64)
-            )
-            for query, side in zip(self.metrics, (self.now, self.before), strict=True)
-        )
-        before = with_same_keys(before, now, self.before.keys).rename(
-            {n: f"{n}_baseline" for n in names}
-        )
-        rows = left_join(left_join(rows, now, self.now.keys), before, self.before.keys)
-        changes = {f"{name}_change": pl.col(name) - pl.col(f"{name}_baseline") for name in names}
-        values = (name for name, _ in self._columns[len(self.now.keys) :])
-        return rows.with_columns(**changes).select(*self.now.keys, *values)
-
-    @property
-    def schema(self) -> pl.Schema:
-        return pl.Schema(self._columns)
-
-    def sql(self, dialect: str | None = None) -> str:
-        raise UsageError(
-            "drift has no SQL form: each table is reduced where it lives, and the two are compared "
-            "here. Call collect()."
-        )
-
-
-def _of_classes(now: pl.DataFrame, before: pl.DataFrame, places: pl.Series) -> Sequence[Any]:
-    import numpy as np
-
-    from polconf.analyses.drift import distances
-
-    kinds = [
-        table["classes"].explode(empty_as_null=False).struct.unnest() for table in (before, now)
-    ]
-    with_same_keys(kinds[0], kinds[1], ["label"])  # Refuses labels of another type.
-    current, baseline = (
-        [
-            {one["label"]: one["mass"] for one in classes or ()}
-            for classes in table["classes"].to_list()
+    def _rows(self, found: Distributions) -> pl.DataFrame:
+        tables = [
+            table.with_columns(feature=pl.lit(name)).with_row_index()
+            for name, table in found.distances(tests=True).items()
         ]
-        for table in (now, before)
-    )
-
-    def compare(one: dict[Any, float], other: dict[Any, float]) -> Any:
-        labels = sorted(one | other)
-        masses = (np.array([side.get(label, 0.0) for label in labels]) for side in (one, other))
-        return distances.of_classes(*masses) if one and other else _UNKNOWN
-
-    return [
-        compare(one, {} if p is None else baseline[p])
-        for one, p in zip(current, places, strict=True)
-    ]
+        return (
+            pl.concat(tables)
+            .sort("index", maintain_order=True)
+            .with_columns(
+                p_value="psi_p_value",
+                missing_share_change=pl.col("missing_share") - pl.col("missing_share_baseline"),
+                **self._bounds,
+            )
+        )
 
 
-def _chart(result: Result) -> Figure:
-    """The distances and the changes, without the values that the changes are made from."""
-    changed = [name.removesuffix("_change") for name in result.frame.columns[len(result.by) :]]
-    behind = [
-        n for name in changed if f"{name}_baseline" in changed for n in (name, f"{name}_baseline")
-    ]
-    return values(Result(result.frame.drop(*set(behind) - {"n"}), result.by), "Drift", zero=True)
+class DriftBins(_Compares):
+    """A row for each segment, feature and bin."""
+
+    def __init__(self, both: Comparison, compared: Compared, edges: Edges) -> None:
+        values: _Schema = dict.fromkeys(("feature", "bin"), _TEXT)
+        values |= dict.fromkeys(("low", "high", "share", "share_baseline", "psi"), _NUMBER)
+        super().__init__(both, compared, edges, values, chart.bins)
+
+    def _rows(self, found: Distributions) -> pl.DataFrame:
+        places, rows = [], []
+        for place in range(found.rows.height):
+            for feature, name in self._compared.names.items():
+                if (one := found.histograms[feature][place]) is not None:
+                    named = _named_bins(one, is_number=name in self._compared.dtypes)
+                    for label, *shares in zip(
+                        named, one.now, one.before, one.psi_parts, strict=True
+                    ):
+                        places.append(place)
+                        rows.append((feature, *label, *shares))
+        table = pl.DataFrame(rows, self._values, orient="row")
+        return table.hstack([found.rows[key].gather(places) for key in self._both.keys])
+
+
+def _named_bins(
+    one: Histogram, *, is_number: bool
+) -> Sequence[tuple[str | None, float | None, float | None]]:
+    """Each bin's name and ends. That of the missing values has none of them."""
+    missing = (None, None, None)
+    if not is_number:
+        return [*((str(label), None, None) for label in one.bins), missing]
+    ends = zip([-math.inf, *one.bins[:-1]], one.bins, strict=True)
+    return [*((f"({low:.6g}, {high:.6g}]", low, high) for low, high in ends), missing]
+
+
+def _frozen(edges: Edges, compared: Compared) -> dict[str, Sequence[float]]:
+    numbers = [shown for shown, name in compared.names.items() if name in compared.dtypes]
+    if edges is None:
+        return {}
+    if not isinstance(edges, Mapping):
+        if len(numbers) != 1:
+            raise UsageError(
+                f"One list of {option('edges')} is for one number. Name the feature of each list."
+            )
+        edges = {numbers[0]: edges}
+    frozen: dict[str, Sequence[float]] = {}
+    for name, given in edges.items():
+        if name not in numbers:
+            raise UsageError(
+                f"{option('edges')} names {name!r}, which is none of the numbers being compared."
+            )
+        # The ends of the first and the last bin, as a table of bins has them, say nothing.
+        listed = given if isinstance(given, Iterable) else ()
+        inner = tuple(edge for edge in listed if edge not in (None, -math.inf, math.inf))
+        frozen[name] = Bins(name, inner).edges
+    return frozen
+
+
+def drift(
+    current: Predictions[Task],
+    baseline: Predictions[Task],
+    names: Names,
+    by: By,
+    bins: int,
+    averaging: Averaging,
+    confidence: Confidence | None,
+    features: str | Iterable[str] | None,
+    edges: Edges,
+    *,
+    detail: bool,
+) -> Query:
+    if features is None and not detail:
+        return Drift(current, baseline, names, by, bins, averaging, confidence, edges)
+    if names is not None or averaging != Averaging():
+        asked = option("detail", True) if detail else option("features")
+        raise UsageError(f"{asked} compares no metrics. Ask for those in a call of their own.")
+    both = Comparison(current, baseline, as_keys(by), bins)
+    if features is None:
+        compared = variables.outputs(both.tasks)
+    else:
+        listed = isinstance(features, Iterable) and not isinstance(features, str)
+        compared = variables.features(both.tasks, list(features) if listed else [features])  # type: ignore[list-item]
+    if not detail:
+        return FeatureDrift(both, compared, edges, confidence)
+    if confidence is not None:
+        raise UsageError(f"The table of bins has no intervals. Drop {option('ci')}.")
+    return DriftBins(both, compared, edges)

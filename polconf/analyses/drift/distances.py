@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
+import polars as pl
 from numpy.typing import NDArray
 
+from polconf.analyses.drift.in_database import QUANTILE_SLACK
 from polconf.backends.polars import sorting
 
 Floats = NDArray[np.float64]
@@ -18,23 +22,77 @@ SMALLEST_SHARE = 1e-4
 _BLOCK = 64
 
 
-def psi(current: Floats, baseline: Floats) -> float:
-    """The population stability index of two sets of shares."""
-    now, before = np.maximum(current, SMALLEST_SHARE), np.maximum(baseline, SMALLEST_SHARE)
-    return float((now - before) @ np.log(now / before))
+@dataclass(frozen=True)
+class Histogram:
+    """The share of each table in each bin. The last bin holds the missing values."""
+
+    bins: Sequence[Any]
+    """The others: categories, or for numbers the highest that each bin takes."""
+    now: Floats
+    before: Floats
+    ks: float | None
+    """Among the values that are there."""
+
+    @property
+    def psi_parts(self) -> Floats:
+        """What each bin adds to the population stability index."""
+        now, before = np.maximum(self.now, SMALLEST_SHARE), np.maximum(self.before, SMALLEST_SHARE)
+        parts: Floats = (now - before) * np.log(now / before)
+        return parts
+
+    @property
+    def jensen_shannon(self) -> float:
+        """The distance in base 2, from 0 to 1."""
+        divergence = self._divergence(0.5, 0.5) / np.log(2)
+        return float(np.sqrt(min(divergence, 1.0)))
+
+    def _divergence(self, now: float, before: float) -> float:
+        """Of the two tables from their mixture, given how much each weighs."""
+        pooled = (now * self.now + before * self.before) / (now + before)
+        sides = ((now, self.now), (before, self.before))
+        return max(float(sum(n * s[s > 0] @ np.log(s[s > 0] / pooled[s > 0]) for n, s in sides)), 0)
+
+    def p_value(self, now: float, before: float) -> float:
+        """Of the test that both tables, of these effective sizes, fill the bins alike.
+
+        Pearson's statistic overstates a nearly empty bin, and the G statistic many thin ones, so
+        the smaller counts.
+        """
+        from scipy.special import chdtrc
+
+        pooled = (now * self.now + before * self.before) / (now + before)
+        if (filled := pooled > 0).sum() < 2:
+            return 1.0
+        gaps = (self.now - self.before)[filled]
+        pearson = now * before / (now + before) * (gaps**2 / pooled[filled]).sum()
+        return float(chdtrc(filled.sum() - 1, min(pearson, 2 * self._divergence(now, before))))
+
+    def ks_p_value(self, now: float, before: float) -> float | None:
+        """Kolmogorov's limit with Stephens' correction for size. Ties make it cautious."""
+        from scipy.special import kolmogorov
+
+        if self.ks is None:
+            return None
+        now, before = now * self.now[:-1].sum(), before * self.before[:-1].sum()
+        root = np.sqrt(now * before / (now + before))
+        return float(kolmogorov((root + 0.12 + 0.11 / root) * self.ks))
 
 
-def jensen_shannon(current: Floats, baseline: Floats) -> float:
-    """The distance in base 2, from 0 to 1."""
-    middle = (current + baseline) / 2
-    divergence = sum(s[s > 0] @ np.log2(s[s > 0] / middle[s > 0]) for s in (current, baseline)) / 2
-    return float(np.sqrt(min(max(divergence, 0.0), 1.0)))
+def _with_missing(shares: Floats, missing: float) -> Floats:
+    return np.append(shares * (1 - missing), missing)
 
 
-def of_classes(current: Floats, baseline: Floats) -> tuple[float, float, float]:
-    """PSI, KS and Jensen-Shannon. Classes have no order, so KS is over every set of them."""
-    now, before = current / current.sum(), baseline / baseline.sum()
-    return psi(now, before), float(np.abs(now - before).sum() / 2), jensen_shannon(now, before)
+def of_categories(
+    masses: Sequence[Mapping[Any, float]], missing: Sequence[float]
+) -> Histogram | None:
+    """From the current table and the baseline. With no order, KS is over every set of them."""
+    if any(not side and share < 1 for side, share in zip(masses, missing, strict=True)):
+        return None
+    labels = sorted({*masses[0], *masses[1]})
+    found = (np.array([side.get(label, 0.0) for label in labels]) for side in masses)
+    now, before = (side / (side.sum() or 1.0) for side in found)
+    ks = float(np.abs(now - before).sum() / 2) if all(masses) else None
+    return Histogram(labels, _with_missing(now, missing[0]), _with_missing(before, missing[1]), ks)
 
 
 @dataclass
@@ -45,15 +103,24 @@ class Sample:
     shares: Floats | None
     """None where every score counts once."""
     bins: int
+    ks: float | None = None
+    """Its distance from the baseline, where a database has found that and then merged scores."""
 
     @classmethod
-    def of(cls, bins: int, scores: Floats, mass: Floats | None = None) -> Sample:
-        scores = scores.copy()
+    def of(
+        cls, bins: int, values: pl.Series, mass: pl.Series | None, ks: float | None = None
+    ) -> Sample | None:
+        """None where every value is missing."""
+        if mass is not None and values.has_nulls():
+            mass = mass.filter(values.is_not_null())
+        if not len(scores := values.drop_nulls().to_numpy(writable=True)):
+            return None
         if mass is None:
             sorting.sort(scores)
             return cls(scores, None, bins)
-        running = np.concatenate([[0.0], np.cumsum(mass[sorting.sort_with_order(scores)])])
-        return cls(scores, running / running[-1], bins)
+        ordered = mass.to_numpy()[sorting.sort_with_order(scores)]
+        running = np.concatenate([[0.0], np.cumsum(ordered)])
+        return cls(scores, running / running[-1], bins, ks)
 
     def share(self, places: Places) -> Floats:
         return places / len(self.scores) if self.shares is None else self.shares[places]
@@ -71,10 +138,9 @@ class Sample:
         if self.shares is None:
             places = -(-steps * len(self.scores) // self.bins)
         else:
-            # The nudge keeps rounding in sums of weights from moving an exact quantile.
-            places = np.searchsorted(self.shares, steps / self.bins - 1e-12)
+            places = np.searchsorted(self.shares, steps / self.bins - QUANTILE_SLACK)
         edges = self.scores[places - 1]
-        heavy = edges[self.up_to(edges) - self.below(edges) > 1 / self.bins + 1e-12]
+        heavy = edges[self.up_to(edges) - self.below(edges) > 1 / self.bins + QUANTILE_SLACK]
         return np.unique(np.concatenate([edges, np.nextafter(heavy[heavy > -np.inf], -np.inf)]))
 
     def binned(self, edges: Floats) -> Floats:
@@ -82,10 +148,22 @@ class Sample:
         return np.diff(reached)
 
 
-def of_scores(current: Sample, baseline: Sample) -> tuple[float, float, float]:
-    """PSI and Jensen-Shannon over the baseline's bins, and the exact KS between them."""
-    now, before = current.binned(baseline.edges), baseline.binned(baseline.edges)
-    return psi(now, before), _ks(current, baseline), jensen_shannon(now, before)
+def of_numbers(
+    samples: Sequence[Sample | None],
+    missing: Sequence[float],
+    frozen: Sequence[float] | None,
+    *,
+    with_ks: bool,
+) -> Histogram:
+    """From the current table and the baseline, over the baseline's bins unless some are frozen."""
+    current, baseline = samples
+    edges = np.array(frozen or [], float) if frozen or not baseline else baseline.edges
+    now, before = (s.binned(edges) if s else np.zeros(len(edges) + 1) for s in samples)
+    ks = None
+    if with_ks and current and baseline:
+        ks = _ks(current, baseline) if current.ks is None else current.ks
+    shares = _with_missing(now, missing[0]), _with_missing(before, missing[1])
+    return Histogram([*edges.tolist(), np.inf], *shares, ks)
 
 
 def _ks(current: Sample, baseline: Sample) -> float:

@@ -1,4 +1,4 @@
-"""The commands that watch over a table: audit, check and drift."""
+"""The commands that watch over a table: audit and check."""
 
 from dataclasses import Field, asdict, fields, make_dataclass
 from json import dumps
@@ -13,9 +13,9 @@ from polconf.analyses.gates.rule_files import Gate, read_gate
 from polconf.analyses.gates.verdict import Verdict
 from polconf.cli import terminal
 from polconf.cli.app import command
-from polconf.cli.commands.counts import Average, averaging
+from polconf.cli.commands.counts import Average
 from polconf.cli.formats import to_json
-from polconf.cli.inputs import Inputs, Metrics, typed_reference
+from polconf.cli.inputs import Inputs, typed_reference
 from polconf.cli.output import Output, require_apart
 from polconf.errors import UsageError
 from polconf.outputs import write_whole
@@ -127,21 +127,3 @@ def require_free(targets: list[Path], rules: Path | None, *evaluations: Any) -> 
     for target in targets:
         for evaluation in filter(None, evaluations):
             require_apart(target, evaluation)
-
-
-@command("drift")
-def drift(
-    inputs: Inputs,
-    output: Output,
-    baseline: Annotated[list[str], BASELINE],
-    names: Metrics = None,
-    bins: Annotated[int, Option(help="For PSI and Jensen-Shannon of the scores.")] = 10,
-    average: Average = None,
-) -> None:
-    """How far scores, predictions and metrics lie from a baseline's. Needs no --truth."""
-    evaluation, before = inputs.evaluation(), inputs.baseline(baseline)
-    require_free([output.output] if output.output else [], None, evaluation, before)
-    by, options = inputs.segments(evaluation), averaging(evaluation, average, None)
-    with terminal.progress():
-        rows = evaluation.drift(before, names, by=by, bins=bins, **options).collect()
-    output.write(rows, len(by))
