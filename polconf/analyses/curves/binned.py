@@ -1,7 +1,7 @@
-"""Exact points of a curve from a few counting scans, where `curve()` would sort every score.
+"""Exact points of a curve from counts on the grid, where `curve()` would sort every score.
 
-Each scan counts the rows between some edges. A range that holds too much of the curve is cut
-finer for the next scan, between its own lowest and highest score, until it holds only ties.
+One scan mostly does. A cell that holds too much of the curve is cut finer for another, between its
+own lowest and highest score, until it holds only ties.
 """
 
 from __future__ import annotations
@@ -17,6 +17,7 @@ from polconf.ir.plan import Output
 from polconf.ir.steps import Aggregate, Select, Step, derive, keep
 from polconf.ir.terms import bucket, call, col, largest, lit, smallest, total
 from polconf.metrics.registry import request
+from polconf.tasks.grid import CELL, with_cell
 
 POINTS = 200
 MOST_SCANS = 5
@@ -26,7 +27,12 @@ _SHARE = ((_POS / _POS.sum()).fill_nan(0) + (_NEG / _NEG.sum()).fill_nan(0)) / 2
 
 
 def ranges(
-    engine: Engine, scored: Step, edges: Sequence[float], keys: Sequence[Output] = ()
+    engine: Engine,
+    scored: Step,
+    edges: Sequence[float],
+    keys: Sequence[Output] = (),
+    *,
+    on_grid: bool = False,
 ) -> pl.DataFrame:
     """From the input of a `Sweep`, a row for each key and range that holds a score."""
     mass = col("mass").cast("double") if "mass" in scored.names else lit(1.0)
@@ -40,6 +46,9 @@ def ranges(
     }
     groups = [name for name in scored.names if name not in ("score", "actual", "mass")]
     place = bucket(_SCORE, edges) if edges else lit(0)
+    if on_grid:
+        # Both rise with the score, so their sum changes wherever either does.
+        scored, place = with_cell(scored, _SCORE), place + CELL
     counted = Aggregate(derive(scored, {"place": place}), [*groups, "place"], aggregates, "ranges")
     slots = {f"key_{index}": key for index, key in enumerate(keys)}
     named = {slot: key.term for slot, key in slots.items()}
@@ -57,16 +66,33 @@ def pooled(found: pl.DataFrame) -> pl.DataFrame:
 def fine_ranges(engine: Engine, scored: Step, keys: Sequence[Output] = ()) -> pl.DataFrame:
     edges: list[float] = []
     for _ in range(MOST_SCANS):
-        found = ranges(engine, scored, edges, keys)
+        found = ranges(engine, scored, edges, keys, on_grid=True)
         table = pooled(found).drop_nulls("low")
         coarse = table.filter(pl.col("share") > 3 / POINTS, pl.col("low") < pl.col("high"))
         if not coarse.height:
             break
-        cuts = {*table["low"], math.nextafter(table["high"][-1], math.inf)} - {math.inf}
+        cuts = {*edges}
         for low, high, share in coarse["low", "high", "share"].rows():
             cuts |= _cuts(low, high, math.ceil(share * POINTS))
         edges = sorted(cuts)
-    return found
+    return _merged(found, [f"key_{index}" for index in range(len(keys))])
+
+
+def _merged(found: pl.DataFrame, keys: Sequence[str]) -> pl.DataFrame:
+    """Neighbouring ranges joined, to leave a few hundred. A large one stays by itself."""
+    large = pl.col("share") > 1 / POINTS
+    step = (pl.col("share").cum_sum() * POINTS).floor()
+    starts = (large | large.shift() | (step != step.shift())).fill_null(True)
+    joined = pooled(found).select("place", joined=starts.cum_sum().cast(pl.Int64))
+    sums = [
+        _POS.sum(),
+        _NEG.sum(),
+        pl.col("low").min(),
+        pl.col("high").max(),
+        pl.col("score_sum").sum(),
+    ]
+    groups = found.join(joined, "place").group_by(*keys, place="joined")
+    return groups.agg(sums).sort(*keys, "place", nulls_last=True)
 
 
 def _cuts(low: float, high: float, pieces: int) -> set[float]:
