@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from polconf import testing
     from polconf.analyses.gates.verdict import Verdict
-    from polconf.api.binary import Binary, binary
+    from polconf.api.binary import Binary, binary, from_summary
     from polconf.api.builders import bins, rate, select, table, window
     from polconf.api.evaluation import Evaluation
     from polconf.api.expressions import (
@@ -107,6 +107,7 @@ __all__ = [
     "fowlkes_mallows",
     "fp",
     "fpr",
+    "from_summary",
     "g_mean",
     "gini",
     "informedness",
@@ -157,7 +158,7 @@ __all__ = [
 _HOMES = {
     name: home
     for home, names in {
-        "api.binary": ("Binary", "binary"),
+        "api.binary": ("Binary", "binary", "from_summary"),
         "api.builders": ("bins", "rate", "select", "table", "window"),
         "api.evaluation": ("Evaluation",),
         "api.measure": ("measure", "scorer"),

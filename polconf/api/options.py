@@ -7,6 +7,7 @@ from dataclasses import dataclass, fields
 from typing import Any, TypeVar
 
 from polconf.analyses import Predictions
+from polconf.analyses.summaries import open_summary
 from polconf.engines import choose_engine
 from polconf.engines.in_database import DatabaseEngine
 from polconf.errors import UsageError, option
@@ -14,6 +15,7 @@ from polconf.ir.steps import Table
 from polconf.sources import open_source
 from polconf.sources.base import ReadOptions, Source
 from polconf.tasks.late_labels import LateLabels, id_columns
+from polconf.tasks.saved_summary import is_saved_summary
 from polconf.tasks.task import Task
 
 TaskT = TypeVar("TaskT", bound=Task)
@@ -33,9 +35,15 @@ class Options:
             predictions if self.labels is None else LateLabels(predictions, self.labels, self.ids)
         )
 
-    def baseline(self, source: Any, current: Predictions[TaskT]) -> Predictions[TaskT]:
-        """A source with the same columns, but perhaps no truth."""
+    def baseline(self, source: Any, current: Predictions[Task]) -> Predictions[Task]:
+        """A source with the same columns, but perhaps no truth, or a saved summary."""
         opened, task = open_source(source, self.reading), current.task
+        local = opened.database is None and not isinstance(current.engine, DatabaseEngine)
+        engine = current.engine if local else choose_engine(None, opened, None)
+        if is_saved_summary(opened):
+            if task.has_classes:
+                raise UsageError("A saved summary is of two classes. Give the baseline's rows.")
+            return open_summary(opened, engine)
         table: Table = opened
         truth = task.settings["truth"]
         has_own = truth is not None and opened.has(truth)
@@ -45,8 +53,6 @@ class Options:
             table = self.with_labels(opened)
         elif not has_own:
             truth = None
-        local = opened.database is None and not isinstance(current.engine, DatabaseEngine)
-        engine = current.engine if local else choose_engine(None, opened, None)
         return Predictions(task.of(table, truth=truth), engine)
 
 

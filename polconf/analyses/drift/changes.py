@@ -16,10 +16,11 @@ from polconf.analyses.intervals.formulas import Interval, Sheet
 from polconf.engines.on_polars import LOCAL, scan_frame
 from polconf.ir.plan import Plan, double
 from polconf.ir.steps import Select, Step, keep
-from polconf.ir.terms import Term, col, prefixed
+from polconf.ir.terms import Term, add_up, col, prefixed
 from polconf.metrics.registry import Request
 from polconf.metrics.selection import Names
 from polconf.queries.query import Display
+from polconf.tasks.saved_summary import grid_error
 from polconf.tasks.summary import Averaging, Needs
 
 _BEFORE = "before_"
@@ -54,6 +55,13 @@ class Changes:
     def _of(self, asked: Request) -> dict[str, Term]:
         now, before = col(asked.slot), col(_BEFORE + asked.slot)
         columns = {"": now, "_baseline": before, "_change": now - before}
+        errors = (
+            prefixed(grid_error(asked), prefix)
+            for prefix, found in zip(("", _BEFORE), self._estimates, strict=True)
+            if grid_error(asked).value in found.plan.step.names
+        )
+        if known := list(errors):
+            columns["_change_error"] = add_up(known)
         if self._confidence is None or asked not in self._estimates[0].asked:
             return columns
         a, size = interval_of(asked), size_of(asked)
@@ -67,7 +75,8 @@ class Changes:
         return columns | {"_change_low": low, "_change_high": high, "_change_p_value": p_value}
 
     def _measured(self, side: Side, found: Estimates, prefix: str) -> pl.DataFrame:
-        wanted = [col(asked.slot) for asked in found.summary.needs.metrics.asked]
+        metrics = found.summary.needs.metrics.asked
+        wanted = [term for asked in metrics for term in (col(asked.slot), grid_error(asked))]
         wanted += [end for asked in found.asked for end in (*interval_of(asked), size_of(asked))]
 
         def plan(step: Step) -> Plan:

@@ -116,11 +116,14 @@ class Sample:
         if not len(scores := values.drop_nulls().to_numpy(writable=True)):
             return None
         if mass is None:
-            sorting.sort(scores)
+            scores.sort()
             return cls(scores, None, bins)
-        ordered = mass.to_numpy()[sorting.sort_with_order(scores)]
-        running = np.concatenate([[0.0], np.cumsum(ordered)])
-        return cls(scores, running / running[-1], bins, ks)
+        # This sort puts the highest first.
+        rows = sorting.sort_rows(
+            sorting.to_rows(-scores, np.ones(len(scores), bool), mass.to_numpy())
+        )
+        running = np.concatenate([[0.0], np.cumsum(rows["pos"])])
+        return cls(0.0 - sorting.to_scores(rows["score"]), running / running[-1], bins, ks)
 
     def share(self, places: Places) -> Floats:
         return places / len(self.scores) if self.shares is None else self.shares[places]

@@ -36,7 +36,9 @@ def samples(
 ) -> list[Samples]:
     """Of the current table and of the baseline."""
     names = list(compared.sides[0].numbers)
-    if _share_a_database(sides, compared):
+    if names == ["score"] and any(side.task.is_binned for side in sides):
+        tables = _on_grid(sides, compared)
+    elif _share_a_database(sides, compared):
         step = merged_between_edges(sides, compared.sides, bins, [*map(edges.get, names)])
         rows = sides[0].engine.run(step).cast(dict.fromkeys(("value", "mass", "gap"), pl.Float64))
         tables = []
@@ -67,6 +69,16 @@ def samples(
     # Sorting is most of the work, so the baseline's goes on beside the current table's.
     with ThreadPoolExecutor(2) as threads:
         return list(threads.map(of_side, sides, tables, sizes))
+
+
+def _on_grid(sides: Sequence[Side], compared: Compared) -> list[pl.DataFrame]:
+    """Beside a saved summary, all scores of a cell count as one, in both tables."""
+    found = [
+        side.engine.run(side.on_grid(of)) for side, of in zip(sides, compared.sides, strict=True)
+    ]
+    both = pl.concat([rows["cell", "value"] for rows in found], how="vertical_relaxed")
+    scores = both.group_by("cell").agg(score=pl.col("value").max())
+    return [rows.join(scores, "cell").drop("cell", "value") for rows in found]
 
 
 def _share_a_database(sides: Sequence[Side], compared: Compared) -> bool:

@@ -12,9 +12,10 @@ from polconf.analyses.frames import left_join, rename_keys, type_keys
 from polconf.errors import Limit
 from polconf.ir.plan import Output, Plan, double, integer
 from polconf.ir.steps import Aggregate, Filter, Select, Stack, Step, keep
-from polconf.ir.terms import Term, col, count, lit, total, unsigned_zero, when
+from polconf.ir.terms import Term, col, count, largest, lit, total, unsigned_zero, when
 from polconf.metrics.record import Role
 from polconf.queries.query import collect
+from polconf.tasks.grid import CELL, with_cell
 from polconf.tasks.reduce import reduce_rows
 from polconf.tasks.segments import Key, Segments
 from polconf.tasks.task import CLUSTER, MASS, Task
@@ -127,6 +128,13 @@ class Side:
         mass = (total(MASS) if self.task.has_mass else count()).cast("double")
         keys = [*self.segments.keys, "variable", "value"]
         return Aggregate(Filter(stacked, VALUE.not_null()), keys, {"mass": mass}, "distinct_values")
+
+    def on_grid(self, variables: Variables) -> Step:
+        """Like `distinct` of a lone number, with the highest `value` in each `cell`."""
+        (number,) = variables.numbers.values()
+        rows = Filter(with_cell(self._weighed(variables), number), CELL.not_null())
+        sums = {"value": largest(number), "mass": self.task.mass()}
+        return Aggregate(rows, [*self.segments.keys, "cell"], sums, "cells")
 
     def lists(self, rows: pl.DataFrame, sizes: pl.DataFrame, by: Sequence[str]) -> pl.DataFrame:
         """An engine's rows as lists: one row for each `place` in `sizes` and value of `by`."""

@@ -13,7 +13,6 @@ from polconf.analyses.gates.rule_files import Gate, read_gate
 from polconf.analyses.gates.verdict import Verdict
 from polconf.cli import terminal
 from polconf.cli.app import command
-from polconf.cli.commands.counts import Average
 from polconf.cli.formats import to_json
 from polconf.cli.inputs import Inputs, typed_reference
 from polconf.cli.output import Output, require_apart

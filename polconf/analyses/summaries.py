@@ -1,0 +1,100 @@
+"""Summaries to save: counts and sums on a fixed grid of scores, and what opens them again."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+import polars as pl
+
+from polconf.analyses import Predictions
+from polconf.engines.base import Engine
+from polconf.errors import UsageError, method, option
+from polconf.ir.plan import Output, Plan, double, integer
+from polconf.ir.steps import Aggregate, Scan, Step, Table, Top, derive, keep
+from polconf.ir.terms import TRUE, Term, clip, col, largest, lit, smallest, unsigned_zero, when
+from polconf.metrics.record import ANSWERED
+from polconf.metrics.registry import request
+from polconf.queries.query import Display, Query
+from polconf.tasks.binary import SCORE, BinaryTask
+from polconf.tasks.grid import with_cell
+from polconf.tasks.reduce import reduce_rows
+from polconf.tasks.saved_summary import (
+    MADE_FROM,
+    SUMMED_LOSSES,
+    MadeFrom,
+    SavedSummary,
+    is_saved_summary,
+)
+from polconf.tasks.segments import Segments
+from polconf.tasks.task import PRED, TRUTH, Check
+
+_MOST_ORIGINS_READ = 10
+
+
+def _by_cell(
+    task: BinaryTask, segments: Segments, aggregates: Mapping[str, Term], checks: Sequence[Check]
+) -> tuple[Step, list[str]]:
+    """A row for each segment, label, prediction and `cell`, and the last three's names."""
+    rows, keys = task.rows(segments), [name for name in task.cell_columns if name != "has_score"]
+    if task.has_scores:
+        # NaN becomes null, which no aggregate sees.
+        of_scores = (name for name in rows.names if name in ("score", "flagged"))
+        masked = {name: when(task.has("score"), col(name)) for name in of_scores}
+        rows, keys = with_cell(derive(rows, masked), SCORE), [*keys, "cell"]
+    step = reduce_rows(task, rows, segments, aggregates, checks, by=keep(keys), cell_columns=keys)
+    return step, keys
+
+
+def summary(data: Predictions[BinaryTask], segments: Segments) -> Query:
+    task = data.task
+    if task.clustered:
+        raise UsageError(
+            f"A summary holds no id, so its intervals could not allow for {option('cluster')}. "
+            "Drop that, and take intervals from the rows."
+        )
+    sums: dict[str, Term] = {}
+    if task.has_mass:
+        sums["weight"] = task.mass()
+    if task.weighted:
+        sums["squared_weight"] = task.mass(TRUE, "squares")
+    ends = {}
+    if task.has_scores:
+        ends = {"min_score": smallest(SCORE), "max_score": largest(SCORE)}
+    if task.has_scores and task.has_probabilities:
+        parts = {"probability": task.row_probability}
+        parts |= {name: task.row_loss(request(name)) for name in SUMMED_LOSSES}
+        # PostgreSQL raises where a square overflows or underflows.
+        safe = {} if task.score_is == "logit" else {"score": clip(SCORE, 1e-100, 1.0)}
+        sums |= {f"{n}_sum": task.weigh(term.substitute(safe), TRUE) for n, term in parts.items()}
+    aggregates = {f"saved_{name}": term for name, term in ({"n": task.n()} | sums | ends).items()}
+    checks = task.checks_for(task.roles | ANSWERED if task.can_predict else task.roles)
+    step, cells = _by_cell(task, segments, aggregates, checks)
+    keys = [task.label_output("truth", TRUTH)]
+    if task.has_pred:
+        keys.append(task.label_output("pred", PRED))
+    elif task.can_predict:
+        keys.append(Output("pred", col("flagged"), pl.Boolean()))
+    if task.has_scores:
+        keys.append(integer("cell"))
+    weighed = task.has("weight")
+    values = [
+        integer("n", col("saved_n")),
+        *(double(name, when(weighed, col(f"saved_{name}"))) for name in sums),
+        *(double(name, unsigned_zero(col(f"saved_{name}"))) for name in ends),
+        Output(MADE_FROM, lit(MadeFrom.of(task, segments.by).text), pl.String()),
+    ]
+    order = [*segments.order, *map(col, cells)]
+    plan = Plan(step, [*segments.outputs, *keys], values, order, task.faults(*checks))
+    return data.query(Display("summary", segments.columns), plan)
+
+
+def open_summary(source: Table, engine: Engine) -> Predictions[BinaryTask]:
+    if not is_saved_summary(source):
+        raise UsageError(
+            f"This is no saved summary: it has no column {MADE_FROM!r} or 'n'. "
+            f"Make one with {method('summary')}."
+        )
+    origins = Aggregate(Scan(source, {MADE_FROM: source.resolve(MADE_FROM)}), [MADE_FROM], {})
+    texts = engine.run(Top(origins, (), [col(MADE_FROM)], _MOST_ORIGINS_READ)).to_series()
+    made = MadeFrom.read(texts.cast(pl.String).sort().to_list())
+    return Predictions(SavedSummary(source, made, {}), engine)
