@@ -145,7 +145,7 @@ class SavedSummary(BinaryTask):
             more[name], self.definitions[name] = name, col(f"raw_{name}")
         self._more = {f"raw_{name}": source.resolve(column) for name, column in more.items()}
         message = "The summaries now hold rows that were made otherwise. Open them again."
-        self._forbid("summary", when(col("foreign_rows") > 0, col("foreign_rows")), message)
+        self.forbid("summary", when(col("foreign_rows") > 0, col("foreign_rows")), message)
 
     def of(self, source: Table, **changes: Any) -> Any:
         """Of rows, it is the task that the summary was made from."""
