@@ -6,7 +6,7 @@ Saved summaries hold its numbers, so a change to it is a new format.
 from __future__ import annotations
 
 from polconf.ir.steps import Select, Step, derive, keep
-from polconf.ir.terms import Term, call, cases, clip, col
+from polconf.ir.terms import Term, call, cases, clip, coalesce, col, when
 
 CELL = col("cell")
 # A little more than 100, because 0.29 * 100 is a little less than 29.
@@ -38,7 +38,8 @@ def with_cell(step: Step, score: Term) -> Step:
         [(inside, call("floor", given * _HUNDRED)), (given <= 0.0, -8_001.0)],
         8_000.0 + _steps(position, 18_000.0, 850.0),
     )
-    scored = derive(step, {"grid_score": score}, "grid_scores", reused=True)
+    # ClickHouse computes on what lies under a null, and cannot cast it if that is NaN.
+    scored = derive(step, {"grid_score": coalesce(score, 0.5)}, "grid_scores", reused=True)
     placed = derive(scored, {"grid_position": stretched}, "grid_positions", reused=True)
-    cell = (_steps(position, 8_000.0, 16.0) + offset).cast("int")
+    cell = when(score.not_null(), (_steps(position, 8_000.0, 16.0) + offset).cast("int"))
     return Select(placed, keep(step.names) | {"cell": cell}, "grid_cells")
