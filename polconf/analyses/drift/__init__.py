@@ -121,13 +121,13 @@ class FeatureDrift(_Compares):
     ) -> None:
         self._bounds = {}
         if confidence is not None:
-            shares = (
+            now, before = (
                 formulas.wilson(
                     formulas.Inline(), col(f"missing_share{end}"), col(f"size{end}"), confidence.z
                 )
                 for end in ("", "_baseline")
             )
-            _, low, high = map(lower, formulas.difference(*shares))
+            _, low, high = map(lower, formulas.difference(now, before))
             self._bounds = {"missing_share_change_low": low, "missing_share_change_high": high}
         missing = ["missing_share", "missing_share_baseline", "missing_share_change"]
         values: _Schema = {"feature": _TEXT, "n": _COUNT, "n_baseline": _COUNT}
