@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Literal
 
+from polconf.analyses.intervals import Confidence
 from polconf.api.keywords import checks_keywords
 from polconf.api.options import open_task
 from polconf.api.single_label import SingleLabel
@@ -13,7 +14,7 @@ from polconf.queries.query import Query
 from polconf.sources.base import NullValues
 from polconf.tasks.class_scores import ClassScoresAre, Scores
 from polconf.tasks.multiclass import MulticlassTask
-from polconf.tasks.segments import By
+from polconf.tasks.segments import By, Key
 from polconf.tasks.task import MissingPred
 
 if TYPE_CHECKING:
@@ -142,14 +143,24 @@ class Multiclass(SingleLabel[MulticlassTask]):
 
     @checks_keywords
     def calibration(
-        self, bins: int = 10, strategy: Literal["uniform", "quantile"] = "uniform", *, by: By = None
+        self,
+        bins: int | None = None,
+        strategy: Literal["quantile", "uniform"] | None = None,
+        *,
+        edges: Iterable[float] | None = None,
+        grades: str | Key | None = None,
+        by: By = None,
+        ci: float | None = None,
     ) -> Query:
         """The top class's mean probability beside how often that class is true, for each bin.
 
         Args:
-            bins: How many bins.
-            strategy: Bins of equal width, or of equal size.
+            bins: How many bins. Defaults to 10.
+            strategy: Bins of equal size ("quantile", the default) or of equal width ("uniform").
+            edges: Or the probabilities at which bins start.
+            grades: Or a column whose values are the bins.
             by: The segments: columns, `pcf.bins` or `pcf.window`.
+            ci: A level such as 0.95, which adds intervals and tests as in a binary task.
 
         >>> table = {"y": [0, 1], "p": [[0.75, 0.25], [0.75, 0.25]]}
         >>> bins = pcf.multiclass(table, truth="y", scores="p").calibration().collect()
@@ -160,4 +171,6 @@ class Multiclass(SingleLabel[MulticlassTask]):
         from polconf.analyses.versus_rest import top_class
 
         data = top_class(self.predictions, "calibration")
-        return calibration(data, data.segments(by), bins, strategy)
+        return calibration(
+            data, data.segments(by), bins, strategy, edges, grades, Confidence.if_asked(ci)
+        )

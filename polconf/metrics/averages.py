@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from typing import Literal, get_args
 
+from polconf.errors import UsageError, option, task_name
 from polconf.ir.terms import NULL, TRUE, Term, coalesce, col, count, total, when
 from polconf.metrics.record import COUNTS
 from polconf.metrics.registry import Request
 
-Average = Literal["macro", "micro", "weighted"]
+Average = Literal["macro", "micro", "weighted", "samples"]
 AVERAGES: tuple[str, ...] = get_args(Average)
 
 _TP, _FP, _FN, _TN = map(col, COUNTS)
@@ -22,9 +23,17 @@ def filled(value: Term, zero_division: float | None, where: Term) -> Term:
     return value if zero_division is None else coalesce(value, when(where, float(zero_division)))
 
 
+def require_over_classes(average: Average) -> None:
+    if average == "samples":
+        raise UsageError(
+            f"{option('average', 'samples')} is for sets of labels. Use {task_name('multilabel')}."
+        )
+
+
 def mean_over_classes(
     value: Term, average: Average, where: Term = PRESENT, support: Term = SUPPORT
 ) -> Term:
+    require_over_classes(average)
     defined = where & value.not_null()
     if average == "weighted":
         return total(support * value, defined) / total(support, defined)
@@ -38,12 +47,16 @@ def averaged_rate(
     *,
     exclusive: bool = True,
     is_class: Term = TRUE,
+    chosen: Term = TRUE,
 ) -> Term:
     """A count or rate of all classes. `exclusive`: each row has exactly one class.
 
     The table's row for "no label", where `is_class` is false, is in no average. MCC and kappa do
-    use it, as the class that unanswered rows were given.
+    use it, as the class that unanswered rows were given. Averages and counts are of the `chosen`.
     """
+    if asked.metric.kind == "rate":
+        require_over_classes(average)
+    is_class &= chosen
     metric, present = asked.metric, PRESENT & is_class
     if metric.kind == "sets":
         return asked.multiclass_term
@@ -65,3 +78,15 @@ def averaged_rate(
         unscored = count(ignored & asked.term.is_null()) > 0
         return when(unscored, NULL, mean_over_classes(asked.term, average, present))
     return mean_over_classes(coalesce(asked.term, when(ignored, metric.worst)), average, present)
+
+
+def rate_of_row(asked: Request, zero_division: float | None) -> Term:
+    """Over the counts of one row's labels. Predicting none for a row that has some is the worst."""
+    if zero_division is not None:
+        return filled(asked.term, zero_division, TRUE)
+    if (worst := asked.metric.worst) is None or abs(worst) == float("inf"):
+        raise UsageError(
+            f"{asked.column} is undefined for many a row, and has no worst value to count there. "
+            f"Give {option('zero_division')}, or another {option('average')}."
+        )
+    return coalesce(asked.term, when((_FN > 0.0) & (_TP + _FP).eq(0.0), worst))

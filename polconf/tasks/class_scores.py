@@ -25,7 +25,7 @@ from polconf.ir.steps import (
 )
 from polconf.ir.terms import TRUE, Term, col, count, largest, position, unsigned_zero
 from polconf.ir.vectors import ColumnsVector, Vector, listed
-from polconf.metrics.averages import mean_over_classes
+from polconf.metrics.averages import mean_over_classes, require_over_classes
 from polconf.metrics.record import SCORED
 from polconf.metrics.registry import Request
 from polconf.tasks.class_table import ClassTask
@@ -228,6 +228,8 @@ class ScoredClasses(ClassTask):
         return Select(each, keep([n for n in each.names if n != "class_order"])), segments.names
 
     def _reduce(self, segments: Segments, needs: Needs) -> tuple[Step, list[Fault]]:
+        if self.exclusive:
+            require_over_classes(needs.averaging.average)
         metrics, keys, rows = needs.metrics, segments.names, self.rows(segments)
         parts: list[Step] = []
         faults, losses = self.faults(), metrics.of("loss")
@@ -248,7 +250,7 @@ class ScoredClasses(ClassTask):
         if not parts or losses:
             parts.append(self._of_scores(rows, segments, needs, checks, alone=not parts))
         if not needs.averaging.per_class:
-            parts += self._averaged_rankings(rows, segments, needs)
+            parts += self._other_averages(rows, segments, needs)
         step = parts[0]
         for part in parts[1:]:
             step = Join(step, part, keys)
@@ -282,15 +284,16 @@ class ScoredClasses(ClassTask):
         shown = [*segments.names, *values, *(check.column for check in checks)]
         return step if alone else Select(step, keep(shown), "losses")
 
-    def _averaged_rankings(self, rows: Step, segments: Segments, needs: Needs) -> list[Step]:
-        """Steps with a row for each segment."""
+    def _other_averages(self, rows: Step, segments: Segments, needs: Needs) -> list[Step]:
+        """Those that the class table does not give, in steps with a row for each segment."""
         average, terms = needs.averaging.average, needs.rank_terms(averaged=True)
         if not terms:
             return []
         scored, keys = self.ranked_rows(rows, segments, per_class=True)
         if average == "micro":
-            return [Rank(scored, segments.names, terms)]
-        ranked = Rank(scored, keys, terms | {"support": largest(col("positives"))})
+            return [Rank(self.only_chosen(scored, needs.averaging), segments.names, terms)]
+        ranked: Step = Rank(scored, keys, terms | {"support": largest(col("positives"))})
+        ranked = self.only_chosen(ranked, needs.averaging)
         means = {
             name: mean_over_classes(col(name), average, TRUE, col("support")) for name in terms
         }

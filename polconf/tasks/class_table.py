@@ -7,14 +7,15 @@ and the records are added up. A null label is no class: it carries what belongs 
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
-from polconf.errors import option
+from polconf.errors import UsageError, listing, option
 from polconf.ir.plan import Fault, distinct_values
 from polconf.ir.steps import Aggregate, Filter, Step, derive
 from polconf.ir.terms import (
     DENSE_RANK,
+    ROW_NUMBER,
     TRUE,
     Term,
     any_of,
@@ -32,7 +33,7 @@ from polconf.metrics.averages import PRESENT, averaged_rate, filled
 from polconf.metrics.record import CLASSIFIED, COUNTS, Metric
 from polconf.tasks.reduce import add_columns, carry_flags, pad, reduce_rows
 from polconf.tasks.segments import Segments
-from polconf.tasks.summary import Needs, Sums, over_counts, prefix_of
+from polconf.tasks.summary import Averaging, Needs, Sums, over_counts, prefix_of
 from polconf.tasks.task import LABEL, PRED, TRUTH, Check, Task
 
 _TP, _FP, _FN, _TN = map(col, COUNTS)
@@ -63,6 +64,52 @@ class ClassTask(Task):
         self.labels_are_named = named is not None
         typed = self.label_type
         self.labels = typed.order if named is None else typed.values(named, "labels")
+
+    def chosen_labels(self, averaging: Averaging) -> tuple[Any, ...] | None:
+        """The classes that averages are over, unless that is all."""
+        if averaging.over is None:
+            return None
+        if isinstance(averaging.over, str) or not isinstance(averaging.over, Collection):
+            raise UsageError(f"{option('average_over')} takes a list of classes, such as ['a'].")
+        chosen = self.label_type.values(averaging.over, "average_over")
+        if self.labels is not None and (strangers := sorted({*chosen} - {*self.labels})):
+            raise UsageError(
+                f"{option('average_over')} names {listing(strangers)}, which is no class. "
+                f"Choose from {listing(self.labels)}."
+            )
+        return chosen
+
+    def is_chosen(self, averaging: Averaging) -> Term:
+        """In a step with a `label`."""
+        chosen = self.chosen_labels(averaging)
+        return TRUE if chosen is None else position(LABEL, chosen).not_null()
+
+    def chosen_places(self, averaging: Averaging) -> list[int]:
+        """Where the classes are known."""
+        chosen = {*(self.chosen_labels(averaging) or self.labels or ())}
+        return [place for place, label in enumerate(self.labels or ()) if label in chosen]
+
+    def only_chosen(self, step: Step, averaging: Averaging, place: str = "class_order") -> Step:
+        if averaging.over is None:
+            return step
+        is_chosen = position(col(place), self.chosen_places(averaging)).not_null()
+        return Filter(step, is_chosen, "chosen_classes")
+
+    def _unseen_chosen(self, table: Step, averaging: Averaging) -> tuple[Step, list[Fault]]:
+        """A misspelt class would otherwise drop out of the average unnoticed."""
+        if (chosen := self.chosen_labels(averaging)) is None or self.labels is not None:
+            return table, []
+        first = ROW_NUMBER.over(["label"], [LABEL]).eq(1)
+        marked = derive(table, {"is_found": when(first & self.is_chosen(averaging), 1, 0)})
+        unseen = (total(col("is_found")).over() < len(chosen)) & (
+            count(LABEL.not_null()).over() > 0
+        )
+        message = (
+            f"{option('average_over')} names a class that is not among the labels {{found}}. "
+            f"Correct it or, if that class has no rows, name all classes in {option('labels')}."
+        )
+        fault = Fault("bad_average_over", message, [lambda: distinct_values(table, [LABEL])])
+        return derive(marked, {fault.column: when(unseen, 1, 0)}, "checked_classes"), [fault]
 
     @abstractmethod
     def _records(
@@ -156,7 +203,8 @@ class ClassTask(Task):
         in_truth = any_of(over_counts(_TP + _FN > 0.0, prefix) for prefix in prefixes)
         in_pred = any_of(over_counts(_TP + _FP > 0.0, prefix) for prefix in prefixes)
         table, of_labels = self.label_faults(table, in_truth, in_pred)
-        return table, [*faults, *of_labels]
+        table, unseen = self._unseen_chosen(table, needs.averaging)
+        return table, [*faults, *of_labels, *unseen]
 
     def _sums(self, needs: Needs) -> list[Sums]:
         sums = needs.sums(weighted=self.weighted)
@@ -193,10 +241,15 @@ class ClassTask(Task):
         """A row for each segment, with its sizes and the averages of its rates."""
         average, fill = needs.averaging.average, needs.averaging.zero_division
         values: dict[str, Term] = {}
+        classes = {"is_class": LABEL.not_null(), "chosen": col("is_chosen")}
+        if needs.averaging.over is None:
+            classes["chosen"] = TRUE
+        else:
+            table = derive(table, {"is_chosen": self.is_chosen(needs.averaging)}, "chosen_classes")
         for asked in needs.metrics.of("count", "rate", "sets"):
-            rate = averaged_rate(
-                asked, average, fill, exclusive=self.exclusive, is_class=LABEL.not_null()
-            )
+            if average == "samples" and asked.metric.kind == "rate":
+                continue
+            rate = averaged_rate(asked, average, fill, exclusive=self.exclusive, **classes)
             own = {asked.slot: over_counts(rate, prefix_of(asked.roles))}
             if asked in needs.variances and asked.metric.statistic == "share of rows":
                 own["mass"] = total(col("mass"))

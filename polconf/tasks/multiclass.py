@@ -40,7 +40,7 @@ from polconf.tasks.class_table import unknown_label_check
 from polconf.tasks.columns import LARGEST_LOGIT, at_precision, listed_labels
 from polconf.tasks.reduce import flag_columns
 from polconf.tasks.segments import Segments
-from polconf.tasks.summary import Needs
+from polconf.tasks.summary import Averaging, Needs
 from polconf.tasks.task import (
     MASS,
     OUTSIDE_UNIT,
@@ -240,11 +240,15 @@ class MulticlassTask(ScoredClasses):
         is_ordinal = any(asked.metric.needs_order for asked in needs.metrics.asked)
         return self._placed(table, needs) if is_ordinal else table
 
-    def _averaged_rankings(self, rows: Step, segments: Segments, needs: Needs) -> list[Step]:
-        parts, pairs = super()._averaged_rankings(rows, segments, needs), needs.metrics.of("pairs")
-        return [*parts, self._over_pairs(rows, segments, pairs)] if pairs else parts
+    def _other_averages(self, rows: Step, segments: Segments, needs: Needs) -> list[Step]:
+        parts, pairs = super()._other_averages(rows, segments, needs), needs.metrics.of("pairs")
+        return (
+            [*parts, self._over_pairs(rows, segments, pairs, needs.averaging)] if pairs else parts
+        )
 
-    def _over_pairs(self, rows: Step, segments: Segments, asked: Sequence[Request]) -> Step:
+    def _over_pairs(
+        self, rows: Step, segments: Segments, asked: Sequence[Request], averaging: Averaging
+    ) -> Step:
         """For each ordered pair of classes, one's score ranks its rows against the other's."""
         for columns in self._true_class:
             rows = derive(rows, columns, "true_scores")
@@ -261,4 +265,6 @@ class MulticlassTask(ScoredClasses):
             {r.slot: r.multiclass_term for r in asked},
         )
         means = {r.slot: mean_over_classes(col(r.slot), "macro", TRUE) for r in asked}
-        return Aggregate(pairs, segments.names, means, "pair_means")
+        return Aggregate(
+            self.only_chosen(pairs, averaging, "one"), segments.names, means, "pair_means"
+        )

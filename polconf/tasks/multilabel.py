@@ -40,6 +40,8 @@ from polconf.tasks.class_table import unknown_label_check
 from polconf.tasks.columns import LabelType, at_precision, listed_labels, require_number
 from polconf.tasks.label_columns import chosen, is_matrix, is_surely_matrix, read_indicators
 from polconf.tasks.reduce import flag_columns
+from polconf.tasks.row_averages import means_over_rows, union_size
+from polconf.tasks.segments import Segments
 from polconf.tasks.summary import Needs, Sums
 from polconf.tasks.task import LABEL, OUTSIDE_UNIT, PRED, TRUTH, Check, MissingPred
 from polconf.tasks.vector_columns import Width, item_type
@@ -49,10 +51,6 @@ _DEFAULT_RATES = ("precision", "recall", "f1")
 _SIDES = ("truth", "pred")
 # How tools write "has the label" and "has not" as text.
 _YES_AND_NO = ("0", "1", "-1", "true", "false", "t", "f", "yes", "no", "y", "n")
-
-
-def _size(first: Term, second: Term) -> Term:
-    return call("list_size", call("list_union", first, second))
 
 
 class MultilabelTask(ScoredClasses):
@@ -159,9 +157,9 @@ class MultilabelTask(ScoredClasses):
 
     @property
     def hit(self) -> Term:
-        both = _size(TRUTH, PRED)
-        same = TRUTH.not_null() & PRED.not_null() & _size(TRUTH, TRUTH).eq(both)
-        return same & _size(PRED, PRED).eq(both)
+        both = union_size(TRUTH, PRED)
+        same = TRUTH.not_null() & PRED.not_null() & union_size(TRUTH, TRUTH).eq(both)
+        return same & union_size(PRED, PRED).eq(both)
 
     def typed_labels(self) -> dict[str, Term]:
         return {}
@@ -300,6 +298,11 @@ class MultilabelTask(ScoredClasses):
         )
         return derive(marked, {fault.column: when(failed, 1, 0)}, "checked_lists"), fault
 
+    def _other_averages(self, rows: Step, segments: Segments, needs: Needs) -> list[Step]:
+        if needs.averaging.average != "samples":
+            return super()._other_averages(rows, segments, needs)
+        return means_over_rows(self, segments, needs.metrics.of("rate", "ranking"), needs.averaging)
+
     def _for_averages(self, table: Step, needs: Needs) -> Step:
         if not needs.metrics.of("sets"):
             return table
@@ -318,6 +321,6 @@ def _shape(side: str) -> dict[str, Term]:
     shortest = smallest(size).over()
     return {
         f"{side}_is_long": when(size > 1, 1, 0),
-        f"{side}_repeats": when(size > _size(labels, labels), 1, 0),
+        f"{side}_repeats": when(size > union_size(labels, labels), 1, 0),
         f"{side}_is_regular": when(shortest.eq(largest(size).over()) & (shortest > 1), 1, 0),
     }

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
@@ -93,6 +93,8 @@ class Averaging:
     per_class: bool = False
     average: Average = "macro"
     zero_division: float | None = None
+    over: Collection[object] | None = None
+    """The classes that an average is of, if not all."""
 
     def __post_init__(self) -> None:
         if self.average is None:
@@ -101,6 +103,8 @@ class Averaging:
                 f"Use {method('per_class')}."
             )
         require_choice("average", self.average, AVERAGES)
+        if self.over is not None and self.per_class:
+            raise UsageError(f"{option('average_over')} is for averages, not for each class.")
         if self.zero_division is not None:
             require_number("zero_division", self.zero_division)
 

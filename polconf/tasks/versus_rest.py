@@ -15,7 +15,7 @@ from polconf.metrics.record import Role
 from polconf.tasks.binary import BinaryTask, ScoreIs
 from polconf.tasks.class_scores import CLASS_ORDER, ScoredClasses
 from polconf.tasks.segments import Segments
-from polconf.tasks.task import TRUTH, Check
+from polconf.tasks.task import CLUSTER, TRUTH, Check
 
 
 class ClassSegments(Segments):
@@ -47,7 +47,7 @@ class ClassSegments(Segments):
 class _Decisions(Table):
     """The two columns that `VersusRest` makes for itself."""
 
-    columns, files, is_text = ("actual", "score"), (), False
+    columns, files = ("actual", "score"), ()
 
     def __init__(self, score: pl.DataType | None) -> None:
         self._dtypes = {"actual": pl.Boolean(), "score": score or pl.Float64()}
@@ -73,10 +73,10 @@ class VersusRest(BinaryTask):
         )
         self.source, self._whole = whole.source, whole
         self.weighted, self.counted = whole.weighted, whole.counted
-        self._weights = keep(
-            [n for n in ("mass", "repeats", "has_weight") if n in whole.definitions]
-        )
-        self.definitions |= self._weights
+        self.clustered = whole.clustered
+        shared = ("mass", "repeats", "has_weight", CLUSTER.value)
+        self._shared = keep([name for name in shared if name in whole.definitions])
+        self.definitions |= self._shared
         self._flags, faults = whole.checked(checks)
         self._faults = {f"classes_{fault.column}": fault for fault in faults}
         self.checks += [
@@ -105,7 +105,7 @@ class VersusRest(BinaryTask):
         rows: Step = Join(whole.rows(of_rows, read, reads), self._flags, (), title="checked_rows")
         if isinstance(segments, ClassSegments):
             present = {"has_score": whole.has("score"), "has_label": whole.has("truth")}
-            carried = keep(of_rows.keys) | self._weights | flags | read | present
+            carried = keep(of_rows.keys) | self._shared | flags | read | present
             rows, score, actual = whole.class_rows(rows, carried), col("score"), col("actual")
             actual = when(col("has_label"), actual)
         else:

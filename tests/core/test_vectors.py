@@ -3,6 +3,7 @@
 import numpy as np
 import polars as pl
 import pytest
+from polars.testing import assert_frame_equal
 from scipy.special import softmax
 from sklearn import metrics as sk
 from sklearn.calibration import calibration_curve
@@ -251,7 +252,7 @@ def test_hand_worked_curves_and_calibration(run):
     ev = run.multiclass(ROWS, **LISTED, labels=PETS)
     points = ev.curve().filter(label="cat").select("threshold", "tp", "fp")
     assert points.rows() == [(None, 0, 0), (0.5, 2, 0), (0.25, 2, 1), (0.125, 2, 2)]
-    bins = ev.calibration(4).select("n", "mean_score", "event_rate")
+    bins = ev.calibration(4, "uniform").select("n", "mean_score", "event_rate")
     assert_rows(bins, [(3, 0.5, 2 / 3), (1, 0.75, 1.0)])
 
 
@@ -286,3 +287,19 @@ def test_curves_and_calibration_keep_the_checks(engine, method, y, row, match):
     ev = pcf.multiclass({"y": [1, y], "s": [[0.5, 0.5], row]}, **LISTED, engine=engine)
     with pytest.raises(pcf.DataError, match=match):
         getattr(ev, method)().collect()
+
+
+def test_top_class_calibration_is_that_of_a_binary_task(engine):
+    y, logits, w = sample(200, 3)
+    p, options = softmax(logits, axis=1), {"weight": "w", "cluster": "c", "engine": engine}
+    data = {
+        "y": y,
+        "s": p,
+        "w": w,
+        "c": np.arange(200) // 4,
+        "hit": p.argmax(1) == y,
+        "top": p.max(1),
+    }
+    found = pcf.multiclass(data, **LISTED, **options).calibration(3, ci=0.9)
+    expected = pcf.binary(data, truth="hit", score="top", **options).calibration(3, ci=0.9)
+    assert_frame_equal(found.collect(), expected.collect())

@@ -41,9 +41,10 @@ PAIRED_CLASSES = Limit(
 
 
 def _families(
-    asked: Sequence[Request], confidence: Confidence, *, averaged: bool
+    asked: Sequence[Request], confidence: Confidence, summary: Summary
 ) -> list[list[Request]]:
     """Metrics that share a table, and so have the same interval whatever else is asked for."""
+    averaged, of_rows = summary.averaged, summary.needs.averaging.average == "samples"
     found: dict[object, list[Request]] = defaultdict(list)
     for one in asked:
         kind, always = one.metric.kind, always_resampled(one, confidence)
@@ -53,7 +54,9 @@ def _families(
             found[kind, always, tables.sees_within_runs(one)].append(one)
         else:
             unbounded = averaged and one.metric.bounds[1] == math.inf
-            found["rate" if kind == "sets" else kind, always, unbounded, one.roles].append(one)
+            found[
+                "rate" if kind == "sets" and not of_rows else kind, always, unbounded, one.roles
+            ].append(one)
     return list(found.values())
 
 
@@ -85,7 +88,7 @@ def of_rows(
     table = _fetch(bootstrap, engine, step, asked)
     for prefix, task in tasks.items():
         if "truth" in read[prefix].columns:
-            table = replicates.number_labels(task, table, prefix)
+            table = replicates.number_labels(task, averaging, table, prefix)
             bootstrap.require_few(table[f"{prefix}label_count"][0])
     model = replicates.model(tasks[""], averaging, asked)
 
@@ -114,7 +117,7 @@ def fill(
 ) -> pl.DataFrame:
     """The step's rows, with the bootstrap's bounds and errors where they ask for those."""
     confidence.require_resolution()
-    for family in _families(asked, confidence, averaged=summary.averaged):
+    for family in _families(asked, confidence, summary):
         is_wanted = any_of(is_resampled(one).eq(1) for one in family)
         places = result.select(lower(is_wanted)).to_series().arg_true()
         if places.is_empty():

@@ -16,10 +16,13 @@ import polars as pl
 from polconf.analyses.bootstrap.draws import Prior, Statistic, observed
 from polconf.analyses.bootstrap.tables import summands
 from polconf.backends.arrays import Array, Evaluator
+from polconf.backends.polars.counts import rank as rank_rows
+from polconf.backends.polars.sorting import to_rows
 from polconf.ir.terms import TRUE, Term, col, total
-from polconf.metrics.averages import averaged_rate, mean_over_classes
+from polconf.metrics.averages import averaged_rate, mean_over_classes, rate_of_row
 from polconf.metrics.record import COUNTS
 from polconf.metrics.registry import Request
+from polconf.tasks.class_table import ClassTask
 from polconf.tasks.summary import Averaging
 from polconf.tasks.task import LABEL, MASS, Task, summed_loss
 
@@ -100,25 +103,36 @@ def binary_ranking(asked: Sequence[Request], cells: Cells) -> Statistic:
     return _ranker(terms, cells, every, cells["score"], cells["actual"], 1.0)
 
 
-def multiclass_ranking(averaging: Averaging, asked: Sequence[Request], cells: Cells) -> Statistic:
-    truth, every = cells["true_index"], np.arange(len(cells["mass"]))
-    scores = [
-        cells[f"score_{index}"] for index in range(sum(n.startswith("score_") for n in cells))
-    ]
-    present, shape = np.unique(truth), 1 / len(scores)
+def _class_columns(cells: Cells) -> tuple[list[Array], list[Array]]:
+    """For each class: the cells' scores, and whether it is true of each."""
+    places = range(sum(name.startswith("score_") for name in cells))
+    if "true_index" in cells:
+        actual = [cells["true_index"] == place for place in places]
+    else:
+        actual = [cells[f"actual_{place}"].astype(bool) for place in places]
+    return [cells[f"score_{place}"] for place in places], actual
+
+
+def multiclass_ranking(
+    averaging: Averaging, chosen: Sequence[int], asked: Sequence[Request], cells: Cells
+) -> Statistic:
+    (scores, actual), every = _class_columns(cells), np.arange(len(cells["mass"]))
+    present, shape = [place for place, own in enumerate(actual) if own.any()], 1 / len(chosen)
     pairs = asked[0].metric.kind == "pairs"
     terms = {one.column: one.multiclass_term if pairs else one.term for one in asked}
     rank = partial(_ranker, terms, cells)
     if averaging.average == "micro" and not pairs:
-        actual = np.concatenate([truth == index for index in range(len(scores))])
-        return rank(np.tile(every, len(scores)), np.concatenate(scores), actual, 1.0)
+        score, hit = (
+            np.concatenate([side[place] for place in chosen]) for side in (scores, actual)
+        )
+        return rank(np.tile(every, len(chosen)), score, hit, 1.0)
     if pairs:
-        groups = [(a, every[np.isin(truth, (a, b))]) for a, b in permutations(present, 2)]
+        groups = [(a, every[actual[a] | actual[b]]) for a, b in permutations(present, 2)]
     else:
         groups = [(label, every) for label in present]
-    groups = groups or [(present[0], every)]
-    rankers = [rank(at, scores[label][at], truth[at] == label, shape) for label, at in groups]
-    supports = [at[truth[at] == label] for label, at in groups]
+    groups = [group for group in groups if group[0] in chosen] or [(chosen[0], every)]
+    rankers = [rank(at, scores[label][at], actual[label][at], shape) for label, at in groups]
+    supports = [at[actual[label][at]] for label, at in groups]
     seen = [observed(ranker, cells["mass"]) for ranker in rankers]
     average = "macro" if pairs else averaging.average
     means = {name: mean_over_classes(col(name), average, TRUE, col("_support")) for name in terms}
@@ -139,11 +153,15 @@ def multiclass_ranking(averaging: Averaging, asked: Sequence[Request], cells: Ce
     return statistic
 
 
-def number_labels(task: Task, table: pl.DataFrame, prefix: str) -> pl.DataFrame:
+def number_labels(
+    task: Task, averaging: Averaging, table: pl.DataFrame, prefix: str
+) -> pl.DataFrame:
     """Turns `truth` and `pred` into lists of each label's place among those of the whole table.
 
-    A single label that is missing takes the place after the last.
+    A single label that is missing takes the place after the last. `chosen` lists the places that
+    averages are over, if that is not all.
     """
+    assert isinstance(task, ClassTask)
     names, dtype = [f"{prefix}truth", f"{prefix}pred"], task.label_type.dtype or pl.Null()
     listed = (pl.concat_list(name) if task.exclusive else pl.col(name) for name in names)
     table = table.with_columns(column.cast(pl.List(dtype)) for column in listed)
@@ -156,6 +174,9 @@ def number_labels(task: Task, table: pl.DataFrame, prefix: str) -> pl.DataFrame:
         pl.col(names).list.eval(place).list.unique().list.sort(),
         pl.lit(len(labels)).alias(f"{prefix}label_count"),
     )
+    if (chosen := task.chosen_labels(averaging)) is not None:
+        places = [place for place, label in enumerate(labels) if label in chosen]
+        table = table.with_columns(pl.lit(places, pl.List(pl.Int64)).alias(f"{prefix}chosen"))
     # Lists that were one set in different orders are now alike.
     return table.group_by(pl.exclude("mass", "squares")).sum()
 
@@ -192,6 +213,7 @@ def class_rates(
     own = np.divide(truth @ cells["squares"], support, np.zeros(len(present)), where=support > 0)
     # A class that is absent from the truth or from the prediction stays so.
     units = {"tp": own * (predicted > 0), "fp": typical * (predicted > 0), "fn": own}
+    is_chosen = np.isin(present, cells["chosen"][0] if "chosen" in cells else present)
     # A sliver of a pseudo-row below the line would make an unbounded ratio astronomical.
     shape = 2 / max(len(present), 2) if asked[0].metric.bounds[1] < np.inf else 0.0
     terms = {
@@ -201,6 +223,7 @@ def class_rates(
             averaging.zero_division,
             exclusive=exclusive,
             is_class=LABEL.not_null(),
+            chosen=col("is_chosen"),
         )
         for one in asked
     }
@@ -217,6 +240,7 @@ def class_rates(
         whole = mass.sum(1, keepdims=True) + (pseudo["tp"] + pseudo["fn"]).sum(1, keepdims=True)
         counts["tn"] = np.maximum(whole - sum(counts.values()), 0.0)
         counts |= {"i": present[None, :], "label_count": cells["label_count"][None, :1]}
+        counts["is_chosen"] = is_chosen[None, :]
         counts["label"] = np.where(counts["i"] < counts["label_count"], counts["i"], np.nan)
 
         def column(name: str) -> Array:
@@ -227,6 +251,55 @@ def class_rates(
             return np.hstack([mass * per_cell[name], extra.get(name, pseudo["fn"])])
 
         return _values(terms, column)
+
+    return statistic
+
+
+def _rates_of_rows(asked: Sequence[Request], fill: float | None, cells: Cells) -> dict[str, Array]:
+    everything = range(cells["label_count"][0])
+    chosen = pl.Series([cells["chosen"][0] if "chosen" in cells else pl.Series(everything)])
+    truth, pred = (cells[s].fill_null([]).list.set_intersection(chosen) for s in ("truth", "pred"))
+    tp, true, predicted = (
+        lists.list.len().to_numpy().astype(float)
+        for lists in (truth.list.set_intersection(pred), truth, pred)
+    )
+    counts = {"tp": tp, "fp": predicted - tp, "fn": true - tp}
+    counts["tn"] = len(chosen[0]) - sum(counts.values())
+    return _values({one.column: rate_of_row(one, fill) for one in asked}, counts.__getitem__)
+
+
+def _rankings_of_rows(
+    asked: Sequence[Request], chosen: Sequence[int], cells: Cells
+) -> dict[str, Array]:
+    scores, actual = (np.column_stack(side)[:, chosen] for side in _class_columns(cells))
+    rows = to_rows(scores.ravel(), actual.ravel())
+    rows["segment"] = np.arange(len(scores), dtype=np.int32).repeat(len(chosen))
+    found = rank_rows([rows], {one.column: one.term for one in asked}, np.inf)
+    values = {one.column: np.full(len(scores), np.nan) for one in asked}
+    for name in values if found else ():
+        values[name][found["segment"]] = found[name]
+    return values
+
+
+def row_means(
+    averaging: Averaging, chosen: Sequence[int], asked: Sequence[Request], cells: Cells
+) -> Statistic:
+    """The prior is one more row at each of the metric's bounds."""
+    if asked[0].metric.of_scores:
+        values = _rankings_of_rows(asked, chosen, cells)
+    else:
+        values = _rates_of_rows(asked, averaging.zero_division, cells)
+    units = np.full(2, _row_weight(cells, slice(None)))
+
+    def statistic(mass: Array, prior: Prior) -> dict[str, Array]:
+        pseudo, found = np.broadcast_to(prior(1.0, units), (len(mass), 2)), {}
+        for one in asked:
+            defined, bounds = ~np.isnan(values[one.column]), np.array(one.metric.bounds)
+            own, finite = values[one.column][defined], np.isfinite(bounds) & defined.any()
+            masses = np.hstack([mass[:, defined], pseudo[:, finite]])
+            with np.errstate(invalid="ignore"):
+                found[one.column] = masses @ np.append(own, bounds[finite]) / masses.sum(axis=1)
+        return found
 
     return statistic
 
@@ -263,6 +336,9 @@ def model(task: Task, averaging: Averaging, asked: Sequence[Request]) -> Model:
         return partial(losses, task, asked[0])
     if not task.has_classes:
         return partial(binary_ranking if metric.of_scores else binary_rates, asked)
+    assert isinstance(task, ClassTask)
+    if averaging.average == "samples" and metric.kind != "sets":
+        return partial(row_means, averaging, task.chosen_places(averaging), asked)
     if metric.of_scores:
-        return partial(multiclass_ranking, averaging, asked)
+        return partial(multiclass_ranking, averaging, task.chosen_places(averaging), asked)
     return partial(class_rates, averaging, asked, exclusive=task.exclusive)

@@ -133,14 +133,21 @@ def of_losses(tasks: Tasks, segments: Segments, asked: Sequence[Request]) -> Inf
         for one in (model.typed_labels(), *model.loss_columns(asked)):
             rows = derive(rows, {prefix + n: prefixed(t, prefix) for n, t in one.items()}, "losses")
     leads = {
-        one.column: add_up(sign_of(p) * prefixed(model.loss(one), p) for p, model in tasks.items())
+        one: add_up(sign_of(p) * prefixed(model.loss(one), p) for p, model in tasks.items())
         for one in asked
     }
-    sums, formulas = hoist(leads, AGGREGATES, "loss_sum")
+    return of_means(task, rows, segments, leads)
+
+
+def of_means(
+    task: Task, rows: Step, segments: Segments, leads: Mapping[Request, Term]
+) -> Influences:
+    """For formulas of sums over the rows."""
+    sums, formulas = hoist({one.column: t for one, t in leads.items()}, AGGREGATES, "loss_sum")
     sums = {name: term.cast("double") for name, term in sums.items()}
     units = _units(task, rows, segments, [CLUSTER.value] if task.clustered else None, sums)
-    step = _linearised(units, segments.names, {one: formulas[one.column] for one in asked})
-    return Influences(step, segments.names, _whole_units(asked))
+    step = _linearised(units, segments.names, {one: formulas[one.column] for one in leads})
+    return Influences(step, segments.names, _whole_units(list(leads)))
 
 
 def rests_on(asked: Request) -> list[Sequence[str]]:
@@ -266,14 +273,16 @@ def _slopes_by_class(
     if model.labels is None and any(one.metric.kind == "sets" for one in asked):
         table = derive(table, {"i": when(is_class, DENSE_RANK.over((), [LABEL]))}, "placed")
         table = derive(table, {"label_count": largest(col("i")).over()}, "counted_labels")
+    assert isinstance(model, ClassTask)
+    classes = {"is_class": is_class, "chosen": model.is_chosen(of)}
     averages = {
         one.column: averaged_rate(
-            one, of.average, of.zero_division, exclusive=model.exclusive, is_class=is_class
+            one, of.average, of.zero_division, exclusive=model.exclusive, **classes
         )
         for one in asked
     }
     parts, formulas = hoist(averages, AGGREGATES, "class_sum")
-    rarest = smallest(col("class_share"), PRESENT & is_class)
+    rarest = smallest(col("class_share"), PRESENT & is_class & classes["chosen"])
     table = with_totals(table, names, parts | {"rarest_share": rarest})
 
     def slope(formula: Term, field: str) -> Term:

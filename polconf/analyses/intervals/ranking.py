@@ -220,7 +220,7 @@ def _averaged(slopes: Step, keys: Sequence[str], asked: Sequence[Request], weigh
     return derive(with_totals(slopes, keys, sums), columns, "averaged_slopes")
 
 
-def _both_models(tasks: Tasks, rows: Step, asked: Request) -> Step:
+def both_models(tasks: Tasks, rows: Step, asked: Request) -> Step:
     """Each row twice, the second time with the other model's scores for this one's."""
     task, other = tasks[""], tasks[OTHER]
     own = keep(rows.names) | {"model": lit(sign_of(""))}
@@ -259,12 +259,17 @@ def of_rankings(
     ids = pairs or (not task.clustered and (averaged or OTHER in tasks))
     rows, carry = _rows(task, segments, asked[0], ids=ids)
     models = ["model"] if OTHER in tasks else []
-    rows = _both_models(tasks, rows, asked[0]) if models else rows
+    rows = both_models(tasks, rows, asked[0]) if models else rows
     by_class = averaging.per_class or pairs or (averaged and averaging.average != "micro")
-    scored, keys = task.ranked_rows(rows, segments, per_class=by_class, carry=[*carry, *models])
+    scored, keys = task.ranked_rows(
+        rows, segments, per_class=by_class or averaging.over is not None, carry=[*carry, *models]
+    )
+    keys = keys if by_class else segments.names
     by, shown = [*keys, *models], segments.names if averaged else keys
     if pairs:
         scored, by = _class_pairs(scored, [*shown, *models]), [*by, "rival"]
+    if isinstance(task, ScoredClasses):
+        scored = task.only_chosen(scored, averaging)
     slopes = _by_score(scored, by, linear)
     names = [f"{side}_on_{one.slot}" for one in linear for side in _SIDES]
     if averaged:

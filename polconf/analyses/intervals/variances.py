@@ -20,6 +20,7 @@ from polconf.analyses.intervals.formulas import (
     squared,
 )
 from polconf.analyses.intervals.influence import SHARE, Influences, Tasks, with_totals
+from polconf.analyses.intervals.row_means import of_row_means
 from polconf.errors import option
 from polconf.ir.derivatives import ZERO, derivative, sum_of
 from polconf.ir.plan import Fault
@@ -112,15 +113,18 @@ def influences(
     tasks: Tasks, segments: Segments, asked: Sequence[Request], averaging: Averaging
 ) -> list[Influences]:
     """A table for each family of metrics that read the same rows in the same way."""
+    of_rows = averaging.average == "samples"
     families: dict[tuple[str, Roles], list[Request]] = defaultdict(list)
     for one in asked:
-        kind = "rate" if one.metric.kind == "sets" else one.metric.kind
+        kind = "rate" if one.metric.kind == "sets" and not of_rows else one.metric.kind
         families[kind, one.roles].append(one)
 
     def of(kind: str, family: Sequence[Request]) -> Influences:
         if kind == "loss":
             return influence.of_losses(tasks, segments, family)
-        if kind != "rate":
+        if of_rows and kind != "sets":
+            return of_row_means(tasks, segments, family, averaging)
+        if kind not in ("rate", "sets"):
             return ranking.of_rankings(tasks, segments, family, averaging)
         if not tasks[""].has_classes:
             return influence.of_binary_rates(tasks, segments, family, per_class=averaging.per_class)
