@@ -30,7 +30,7 @@ def binary(
     truth: str | None = None,
     pred: str | None = None,
     score: str | None = None,
-    threshold: float | None = None,
+    threshold: float | str | None = None,
     positive: object = None,
     higher_is: Outcome = "positive",
     score_is: ScoreIs | None = None,
@@ -62,7 +62,8 @@ def binary(
         truth: The column of true labels. Selection rates, drift and audits work without it.
         pred: The column of predicted labels. Rates use it where it is given.
         score: The column of scores. Without `pred`, `score >= threshold` predicts positive.
-        threshold: On the scale of the scores. Defaults to 0.5 for probabilities and 0 for logits.
+        threshold: A number on the scale of the scores, or a column that gives each row its own.
+            Defaults to 0.5 for probabilities and 0 for logits.
         positive: The positive label. Defaults to true or 1 for booleans, {0, 1} and {-1, 1}.
         higher_is: "negative" for scorecard points, where `score <= threshold` is positive.
         score_is: "probability", "logit", "confidence" (the probability of the predicted label) or
@@ -196,8 +197,8 @@ class Binary(SingleLabel[BinaryTask]):
         maximize: str | None = None,
         *,
         minimize: str | None = None,
-        fp_cost: float | None = None,
-        fn_cost: float | None = None,
+        fp_cost: float | str | None = None,
+        fn_cost: float | str | None = None,
         subject_to: str | Iterable[str] = (),
         by: By = None,
     ) -> Query:
@@ -209,7 +210,8 @@ class Binary(SingleLabel[BinaryTask]):
         Args:
             maximize: The rate to make highest.
             minimize: Or the rate to make lowest.
-            fp_cost: Or the cost of a false positive, to make the whole cost lowest.
+            fp_cost: Or the cost of a false positive, to make the whole cost lowest: a number, or
+                a column such as the amount at risk.
             fn_cost: The cost of a false negative, beside `fp_cost`.
             subject_to: Rules that the threshold must meet, such as "fpr <= 0.05".
             by: The segments: columns, `pcf.bins` or `pcf.window`.

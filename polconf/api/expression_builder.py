@@ -122,7 +122,7 @@ class Arguments:
     truth: Column | None
     second: Any
     positive: object = None
-    threshold: float | None = None
+    threshold: float | Column | None = None
     weight: Column | None = None
     labels: Iterable[object] | None = None
     average: Average | Literal["auto"] | None = "auto"
@@ -146,6 +146,7 @@ class Arguments:
 
     def rows(self, task: Task, **more: Column) -> _Rows:
         columns = {"truth": self.truth, "second": self.second, "weight": self.weight}
+        columns["threshold"] = self.threshold
         return _Rows(task, columns | more)
 
 
@@ -181,7 +182,7 @@ def binary_counts(names: Sequence[str], given: Arguments) -> pl.Expr:
     task = given.task(
         BinaryTask,
         **{"score" if is_score else "pred": "second"},
-        threshold=given.threshold,
+        threshold="threshold" if isinstance(given.threshold, Column) else given.threshold,
         positive=given.positive,
         favourable=given.favourable,
     )

@@ -47,7 +47,9 @@ class _Columns:
         _column("Segments. Repeat it, or use commas. ts:1w for weeks; age:25:45 for bins."),
     ] = None
     positive: Annotated[str | None, Option(metavar="LABEL", help="The positive label.")] = None
-    threshold: Annotated[float | None, Option(help="Predict positive from this score.")] = None
+    threshold: Annotated[
+        str | None, Option(help="Predict positive from this score, or from a column of them.")
+    ] = None
     higher_is: Annotated[str | None, Option(help="'negative' for scorecard points.")] = None
     score_is: Annotated[str | None, Option(help="probability, logit, confidence or raw.")] = None
     favourable: Annotated[str | None, Option(help="The good outcome: positive or negative.")] = None
@@ -120,6 +122,12 @@ class Inputs(ReadingOptions, DatabaseOptions, _Columns):
         if self.cluster is not None:
             shared["cluster"] = self.cluster
 
+        threshold: Any = number_or_column(self.threshold)
+        if isinstance(threshold, str) and not opened.has(threshold):
+            raise UsageError(
+                f"--threshold takes a number or a column, and {threshold!r} is neither."
+            )
+
         def label(text: str) -> object:
             if truth is not None:
                 holder = late or opened
@@ -133,7 +141,7 @@ class Inputs(ReadingOptions, DatabaseOptions, _Columns):
             return pcf.binary(
                 opened,
                 score=self.score,
-                threshold=self.threshold,
+                threshold=threshold,
                 positive=None if self.positive is None else label(self.positive),
                 higher_is=self.higher_is or "positive",  # type: ignore[arg-type]
                 score_is=self.score_is,  # type: ignore[arg-type]
@@ -144,7 +152,7 @@ class Inputs(ReadingOptions, DatabaseOptions, _Columns):
             "two classes",
             score=self.score,
             positive=self.positive,
-            threshold=self.threshold,
+            threshold=threshold,
             higher_is=self.higher_is,
             favourable=self.favourable,
         )
@@ -236,3 +244,10 @@ def typed_label(text: str, dtype: pl.DataType | None) -> object:
         except ValueError:
             continue
     return text
+
+
+def number_or_column(text: str | None) -> float | str | None:
+    try:
+        return None if text is None else float(text)
+    except ValueError:
+        return text

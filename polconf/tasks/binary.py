@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Literal, get_args
+from typing import Literal, cast, get_args
 
 import polars as pl
 
@@ -81,7 +81,7 @@ class BinaryTask(Task):
         truth: str | None,
         pred: str | None = None,
         score: str | None = None,
-        threshold: float | None = None,
+        threshold: float | str | None = None,
         positive: object = None,
         higher_is: Outcome = "positive",
         score_is: ScoreIs | None = None,
@@ -94,15 +94,18 @@ class BinaryTask(Task):
         _require_coherent(pred, score, threshold, higher_is, score_is)
         if favourable is not None:
             require_choice("favourable", favourable, get_args(Outcome))
+        self.cut_by_row = isinstance(threshold, str | pl.Expr)
+        """Whether each row has its own threshold, in a column."""
         columns = {"truth": truth, "pred": pred, "score": score}
+        columns["threshold"] = cast("str", threshold) if self.cut_by_row else None
         super().__init__(source, columns, weight, count, missing_pred, cluster)
         self.settings |= {"score": score, "threshold": threshold, "positive": positive}
         self.settings |= {"higher_is": higher_is, "score_is": score_is, "favourable": favourable}
         self.score_is, self.favourable = score_is, favourable
         self.sign = 1.0 if higher_is == "positive" else -1.0
-        if threshold is not None:
+        if threshold is not None and not self.cut_by_row:
             self.threshold = require_number("threshold", threshold)
-        elif pred is None and self.has_probabilities:
+        elif threshold is None and pred is None and self.has_probabilities:
             self.threshold = 0.0 if score_is == "logit" else 0.5
         self.read_labels(truth, pred, [1 if positive is None else plain(positive)])
         self.two_labels = BinaryLabels(self, positive)
@@ -125,6 +128,17 @@ class BinaryTask(Task):
         self.definitions["outside_unit"] = given.is_number() & ((given < 0.0) | (given > 1.0))
         if self.threshold is not None:
             self.definitions["flagged"] = self._reaches(self.threshold).substitute(self.definitions)
+        elif self.cut_by_row:
+            self._read_thresholds(score, self.settings["threshold"])
+
+    def _read_thresholds(self, score: Term, column: str) -> None:
+        self.definitions["threshold"] = edge = self.read_double("threshold", column)
+        lenient = self.oriented(edge)
+        if [self.dtypes["score"], self.dtypes["threshold"]].count(pl.Float32()) == 1:
+            # So that 0.7 reaches 0.7, whichever of them is the Float32.
+            lenient *= when(lenient > 0.0, 1.0 - 2.0**-24, 1.0 + 2.0**-24)
+        known = score.is_number() & edge.is_number()
+        self.definitions["flagged"] = when(known, self.oriented(score) >= lenient)
 
     def _read_list(self, column: str) -> Term:
         """Of two scores, the first is the lower label's, as `predict_proba` has it."""
@@ -210,8 +224,13 @@ class BinaryTask(Task):
 
     # Predictions.
 
+    def has(self, role: Role | Literal["weight"]) -> Term:
+        return (
+            col("flagged").not_null() if role == "pred" and self.cut_by_row else super().has(role)
+        )
+
     def why_no_threshold(self) -> str | None:
-        if self.has_pred or self.threshold is not None:
+        if self.has_pred or self.threshold is not None or self.cut_by_row:
             return None
         said = option("score_is", "raw") if self.score_is else option("higher_is", "negative")
         return (
@@ -434,7 +453,7 @@ class BinaryTask(Task):
 def _require_coherent(
     pred: str | None,
     score: str | None,
-    threshold: float | None,
+    threshold: float | str | None,
     higher_is: str,
     score_is: str | None,
 ) -> None:

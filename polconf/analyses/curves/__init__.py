@@ -31,6 +31,7 @@ from polconf.queries.query import PlanQuery, collect
 from polconf.tasks.binary import SCORE, BinaryTask
 from polconf.tasks.reduce import carry_flags
 from polconf.tasks.segments import Segments
+from polconf.tasks.task import Check
 
 # For each kind, its columns and its chart.
 CURVES = {
@@ -49,13 +50,19 @@ def sweep(task: BinaryTask, rows: Step, segments: Segments, carry: Sequence[str]
 
 
 def class_totals(
-    task: BinaryTask, rows: Step, segments: Segments, more: Mapping[str, Term] | None = None
+    task: BinaryTask,
+    rows: Step,
+    segments: Segments,
+    more: Mapping[str, Term] | None = None,
+    checks: Sequence[Check] = (),
 ) -> Step:
     """A row for each segment, with the counts when nothing is predicted positive."""
     used, actual = task.has("score") & task.has("weight"), task.actual
     counts = {"fn": task.mass(used & actual), "tn": task.mass(used & ~actual)}
     counts |= {"tp": lit(0.0), "fp": lit(0.0)}
-    return task.by_segment(rows, segments, counts | dict(more or {}), task.checks_for(["score"]))
+    return task.by_segment(
+        rows, segments, counts | dict(more or {}), [*task.checks_for(["score"]), *checks]
+    )
 
 
 class Curve(PlanQuery):

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from typer import Option
 
 from polconf.cli.app import command
-from polconf.cli.inputs import Inputs, Metrics, split
+from polconf.cli.inputs import Inputs, Metrics, number_or_column, split
 from polconf.cli.output import Output
 from polconf.errors import UsageError
 
@@ -45,8 +45,12 @@ def best_threshold(
     output: Output,
     maximize: Annotated[str | None, Option(help="The rate to make highest.")] = None,
     minimize: Annotated[str | None, Option(help="The rate to make lowest.")] = None,
-    fp_cost: Annotated[float | None, Option(help="Cost of a false positive.")] = None,
-    fn_cost: Annotated[float | None, Option(help="Cost of a false negative.")] = None,
+    fp_cost: Annotated[
+        str | None, Option(help="Of a false positive: a number or a column.")
+    ] = None,
+    fn_cost: Annotated[
+        str | None, Option(help="Of a false negative: a number or a column.")
+    ] = None,
     subject_to: Annotated[list[str] | None, Option(help="A rule such as 'fpr <= 0.05'.")] = None,
 ) -> None:
     """The threshold that best meets a goal."""
@@ -55,8 +59,8 @@ def best_threshold(
     query = evaluation.best_threshold(
         maximize,
         minimize=minimize,
-        fp_cost=fp_cost,
-        fn_cost=fn_cost,
+        fp_cost=number_or_column(fp_cost),
+        fn_cost=number_or_column(fn_cost),
         subject_to=subject_to or (),
         by=by,
     )
