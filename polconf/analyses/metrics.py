@@ -15,6 +15,7 @@ from polconf.charts.parts import Result
 from polconf.errors import UsageError, listing, option
 from polconf.ir.plan import Plan
 from polconf.ir.steps import Step
+from polconf.metrics.record import Metric
 from polconf.metrics.selection import Names
 from polconf.queries.query import PlanQuery
 from polconf.tasks.segments import Segments
@@ -37,6 +38,13 @@ def metrics(
         task.select(names, per_class=per_class),
         _of_classes if averages else _chart,
     )
+    if averaging.over is not None and not any(
+        _is_averaged(task, r.metric) for r in selection.asked
+    ):
+        raise UsageError(
+            f"{selection.asked[0].column} is no average over classes, so {option('average_over')} "
+            "would change nothing. Ask for one, such as f1 or recall."
+        )
     display = data.display(
         "per_class" if per_class else "metrics", segments, chart, selection.roles
     )
@@ -56,6 +64,11 @@ def metrics(
         return with_averages(plan, task, estimates.summary) if averages else plan
 
     return query_of(estimates, data.engine, display, shown)
+
+
+def _is_averaged(task: Task, metric: Metric) -> bool:
+    has_own_form = metric.kind == "rate" and metric.multiclass is not None and task.exclusive
+    return metric.kind not in ("loss", "sets") and not has_own_form
 
 
 def _chart(result: Result) -> Figure:

@@ -7,7 +7,7 @@ Each method imports its analysis on first use, which keeps `import polconf` quic
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar
@@ -80,6 +80,7 @@ class Evaluation(Generic[TaskT]):
         by: By = None,
         totals: bool = False,
         average: Average | Literal["auto"] = "auto",
+        average_over: Collection[object] | None = None,
         zero_division: float | None = None,
         ci: float | None = None,
         ci_for: Names = None,
@@ -97,7 +98,9 @@ class Evaluation(Generic[TaskT]):
             names: Metrics, as a list or with commas, or "all". Defaults to the usual ones.
             by: The segments: columns, `pcf.bins` or `pcf.window`.
             totals: Adds rows for the whole table and each segment column, told apart by `scope`.
-            average: For several classes: "macro" (what "auto" takes), "micro" or "weighted".
+            average: For several classes: "macro" (what "auto" takes), "micro" or "weighted"; for
+                sets of labels also "samples", the mean of each row's own value.
+            average_over: The classes to average. Confusing one with any other is still a mistake.
             zero_division: For several classes: the value of a class whose rate is undefined.
             ci: A level such as 0.95, which adds `<metric>_low` and `<metric>_high`.
             ci_for: The metrics that get intervals. Defaults to all.
@@ -114,7 +117,7 @@ class Evaluation(Generic[TaskT]):
         confidence = Confidence.if_asked(ci, ci_method=ci_method, resamples=resamples, seed=seed)
         segments, averaging = (
             self.predictions.segments(by, totals=totals),
-            self._averaging(average, zero_division),
+            self._averaging(average, zero_division, average_over),
         )
         return metrics(self.predictions, names, segments, averaging, confidence, ci_for)
 
@@ -168,6 +171,7 @@ class Evaluation(Generic[TaskT]):
         within: By = None,
         min_n: int = 0,
         average: Average | Literal["auto"] = "auto",
+        average_over: Collection[object] | None = None,
         zero_division: float | None = None,
         ci: float = 0.95,
         ci_method: Method | None = None,
@@ -184,7 +188,9 @@ class Evaluation(Generic[TaskT]):
                 or the "best" by each metric (the highest, where neither direction is better).
             within: Columns within whose segments the comparisons are made.
             min_n: A segment with fewer rows keeps its value, but is compared with nothing.
-            average: For several classes: "macro" (what "auto" takes), "micro" or "weighted".
+            average: For several classes: "macro" (what "auto" takes), "micro" or "weighted"; for
+                sets of labels also "samples", the mean of each row's own value.
+            average_over: The classes to average. Confusing one with any other is still a mistake.
             zero_division: For several classes: the value of a class whose rate is undefined.
             ci: The level of the intervals.
             ci_method: "auto" linearises, but resamples small segments; "linear" linearises those
@@ -200,7 +206,7 @@ class Evaluation(Generic[TaskT]):
 
         groups, averaging = (
             Groups.of(self.task.source, by, within, min_n),
-            self._averaging(average, zero_division),
+            self._averaging(average, zero_division, average_over),
         )
         confidence = Confidence.of(ci, ci_method=ci_method, resamples=resamples, seed=seed)
         return disparity(self.predictions, names, groups, averaging, confidence, reference, against)
@@ -242,6 +248,7 @@ class Evaluation(Generic[TaskT]):
         missing_pred: MissingPred | None = None,
         by: By = None,
         average: Average | Literal["auto"] = "auto",
+        average_over: Collection[object] | None = None,
         zero_division: float | None = None,
         ci: float = 0.95,
         ci_method: Method | None = None,
@@ -269,7 +276,9 @@ class Evaluation(Generic[TaskT]):
             missing_pred: "wrong" counts a labelled row that a model did not answer as its mistake,
                 and "drop" leaves it out for both. Needed if over 1% were answered by only one.
             by: The segments: columns, `pcf.bins` or `pcf.window`.
-            average: For several classes: "macro" (what "auto" takes), "micro" or "weighted".
+            average: For several classes: "macro" (what "auto" takes), "micro" or "weighted"; for
+                sets of labels also "samples", the mean of each row's own value.
+            average_over: The classes to average. Confusing one with any other is still a mistake.
             zero_division: For several classes: the value of a class whose rate is undefined.
             ci: The level of the intervals.
             ci_method: "auto" linearises, but resamples small segments; "linear" linearises those
@@ -291,7 +300,14 @@ class Evaluation(Generic[TaskT]):
             data.task, **model, higher_is=other_higher_is, score_is=other_score_is
         )
         confidence = Confidence.of(ci, ci_method=ci_method, resamples=resamples, seed=seed)
-        return compare(data, others, names, by, self._averaging(average, zero_division), confidence)
+        return compare(
+            data,
+            others,
+            names,
+            by,
+            self._averaging(average, zero_division, average_over),
+            confidence,
+        )
 
     @checks_keywords
     def audit(self, id: str | Iterable[str] | None = None, by: By = None) -> Query:
@@ -364,6 +380,7 @@ class Evaluation(Generic[TaskT]):
         by: By = None,
         bins: int = 10,
         average: Average | Literal["auto"] = "auto",
+        average_over: Collection[object] | None = None,
         ci: float | None = None,
         features: str | Iterable[str] | None = None,
         detail: bool = False,
@@ -377,6 +394,7 @@ class Evaluation(Generic[TaskT]):
             by: The segments. Each window of time is compared with all of the baseline.
             bins: How many bins of equal size in the baseline, for PSI and Jensen-Shannon.
             average: As in `metrics`.
+            average_over: As in `metrics`.
             ci: A level such as 0.95, which adds an interval for each change, and p-values.
             features: Columns to compare instead, in a row for each segment and feature.
             detail: Gives a row for each bin, with its share of each table.
@@ -388,22 +406,27 @@ class Evaluation(Generic[TaskT]):
         from polconf.analyses.drift import drift
 
         now, before = self.predictions, self._baseline(baseline)
-        averaging, confidence = self._averaging(average or "auto", None), Confidence.if_asked(ci)
+        averaging, confidence = (
+            self._averaging(average or "auto", None, average_over),
+            Confidence.if_asked(ci),
+        )
         return drift(
             now, before, names, by, bins, averaging, confidence, features, edges, detail=detail
         )
 
     def _averaging(
-        self, average: Average | Literal["auto"], zero_division: float | None
+        self,
+        average: Average | Literal["auto"],
+        zero_division: float | None,
+        over: Collection[object] | None,
     ) -> Averaging:
-        if average == "auto":
-            return Averaging(zero_division=zero_division)
-        if not self.task.has_classes:
+        if (average != "auto" or over is not None) and not self.task.has_classes:
             raise UsageError(
-                f"{option('average')} is for several classes. Drop it for the positive class's "
-                f"metrics, or use {task_name('multiclass')} to average over both."
+                f"{option('average' if over is None else 'average_over')} is for several classes. "
+                "Drop it for the positive class's metrics, "
+                f"or use {task_name('multiclass')} to average over both."
             )
-        return Averaging(False, average, zero_division)
+        return Averaging(False, "macro" if average == "auto" else average, zero_division, over)
 
     @checks_keywords
     def report(

@@ -3,11 +3,12 @@
 import numpy as np
 import polars as pl
 import pytest
+from scipy.special import softmax
 from sklearn import metrics as sk
 
 import polconf as pcf
 from tests.core import test_multilabel_scores as tags
-from tests.core.test_vectors import needs_typed_lists, values
+from tests.core.test_vectors import needs_typed_lists, sample, values
 from tests.core.values import assert_rows, near
 from tests.inference.test_linearisation import errors, nudged_error
 
@@ -124,3 +125,68 @@ def test_means_over_rows_are_refused_where_they_mean_nothing():
         pcf.f1("y", "p", labels=["a", "b"], average="samples")
     with pytest.raises(pcf.UsageError, match="Name all in labels="):
         pcf.multilabel(SETS, truth="y", pred="p").metrics("fpr", average="samples")
+
+
+ENTITIES = {"y": ["O", "O", "O", "PER", "PER", "LOC"], "p": ["O", "O", "PER", "PER", "O", "LOC"]}
+
+
+def test_other_classes_still_count_as_mistakes(run):
+    ev = run.multiclass(ENTITIES, truth="y", pred="p").evaluation
+    names, over = ["precision", "fp", "accuracy"], {"average_over": ["PER", "LOC"]}
+    assert values(ev, names, **over) == near((0.75, 1, 4 / 6))
+    assert values(ev, "f1", average="micro", **over) == near((2 / 3,))
+
+
+@pytest.mark.parametrize("average", ["macro", "micro", "weighted"])
+def test_chosen_classes_agree_with_scikit_learn(engine, average):
+    (y, logits, w), over = sample(300, 4), [3, 1]
+    p, given = softmax(logits, axis=1), {"average": average, "sample_weight": w}
+    ev = pcf.multiclass({"y": y, "s": p, "w": w}, truth="y", scores="s", weight="w", engine=engine)
+    expected = (
+        *sk.precision_recall_fscore_support(y, p.argmax(1), labels=over, **given)[:3],
+        sk.roc_auc_score(np.eye(4)[y][:, over], p[:, over], **given),
+    )
+    names = ["precision", "recall", "f1", "roc_auc"]
+    assert values(ev, names, average=average, average_over=over) == near(expected)
+
+
+def test_chosen_labels_of_rows_agree_with_scikit_learn(engine):
+    data, y, s, _ = mixed_rows(100)
+    ev, over = pcf.multilabel(data, **tags.SCORED, engine=engine), [0, 2]
+    expected = sk.f1_score(y, s >= 0.5, labels=over, average="samples", zero_division=0)
+    assert values(ev, "f1", average="samples", average_over=over, zero_division=0) == near(
+        (expected,)
+    )
+
+
+def test_intervals_of_chosen_classes(engine):
+    y, logits, _ = sample(500, 3)
+    logits[y == 0, 0] += 5
+    data = {"y": y, "s": logits, "p": logits.argmax(1)}
+    ev = pcf.multiclass(data, truth="y", scores="s", score_is="logit", engine=engine)
+    names, bounds = ["f1", "roc_auc", "roc_auc_ovo"], "^.*_(low|high)$"
+    linear, drawn = (
+        ev.metrics(names, average_over=[2], ci=0.9, ci_method=method)
+        .collect()
+        .select(bounds)
+        .row(0)
+        for method in ("linear", "bootstrap")
+    )
+    assert drawn == pytest.approx(linear, abs=0.012)
+    alone = ev.per_class(names[:2], ci=0.9, ci_method="linear").collect().select(bounds).row(2)
+    assert linear[:4] == pytest.approx(alone, abs=1e-3)
+
+
+def test_chosen_classes_that_are_mistakes(engine):
+    ev = pcf.multiclass(ENTITIES, truth="y", pred="p", engine=engine)
+    with pytest.raises(pcf.DataError, match="not among the labels 'LOC', 'O', 'PER'"):
+        ev.metrics(average_over=["PER", "loc"]).collect()
+    named = pcf.multiclass(ENTITIES, truth="y", pred="p", labels=["O", "PER", "LOC", "ORG"])
+    assert values(named, "recall", average_over=["PER", "ORG"]) == (0.5,)
+    for over, match in [(["loc"], "which is no class"), ("PER", "a list"), ([], "each class once")]:
+        with pytest.raises(pcf.UsageError, match=match):
+            named.metrics(average_over=over)
+    with pytest.raises(pcf.UsageError, match="would change nothing"):
+        ev.metrics("accuracy", average_over=["PER"])
+    with pytest.raises(pcf.UsageError, match="average_over= is for several classes"):
+        pcf.binary({"y": [1]}, truth="y", pred="y").metrics(average_over=[1])

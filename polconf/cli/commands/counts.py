@@ -8,12 +8,15 @@ from typer import Option
 
 import polconf as pcf
 from polconf.cli.app import command
-from polconf.cli.inputs import Evaluation, Inputs, Metrics
+from polconf.cli.inputs import Evaluation, Inputs, Metrics, split, typed_label
 from polconf.cli.output import Output
 from polconf.errors import UsageError
 from polconf.metrics.registry import BUILT_IN
 
-Average = Annotated[str | None, Option(help="For several classes: macro, micro or weighted.")]
+Average = Annotated[str | None, Option(help="macro, micro, weighted or samples.")]
+AverageOver = Annotated[
+    list[str] | None, Option(metavar="LABEL", help="Average only these classes, with commas.")
+]
 ZeroDivision = Annotated[float | None, Option(help="The value of a class's undefined rate.")]
 Normalize = Annotated[str | None, Option(help="Shares of each 'truth', each 'pred' or 'all'.")]
 Level = Annotated[float, Option("--ci", help="The level of the intervals.")]
@@ -34,12 +37,18 @@ class Bootstrap:
 
 
 def averaging(
-    evaluation: Evaluation, average: str | None, zero_division: float | None
+    evaluation: Evaluation,
+    average: str | None,
+    zero_division: float | None,
+    over: list[str] | None = None,
 ) -> dict[str, Any]:
     given = {"average": average, "zero_division": zero_division}
-    options = {name: value for name, value in given.items() if value is not None}
+    options: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
     if options and isinstance(evaluation, pcf.Binary):
         raise UsageError("--average and --zero-division are for several classes. Add --multiclass.")
+    if over:
+        dtype = evaluation.task.label_type.dtype
+        options["average_over"] = [typed_label(text, dtype) for text in split(over)]
     return options
 
 
@@ -50,6 +59,7 @@ def metrics(
     names: Metrics = None,
     totals: Annotated[bool, Option("--totals", help="Add overall and marginal rows.")] = False,
     average: Average = None,
+    average_over: AverageOver = None,
     zero_division: ZeroDivision = None,
     *,
     ci: OptionalLevel = None,
@@ -58,7 +68,10 @@ def metrics(
 ) -> None:
     """Metrics for each segment."""
     evaluation = inputs.evaluation()
-    by, options = inputs.segments(evaluation), averaging(evaluation, average, zero_division)
+    by, options = (
+        inputs.segments(evaluation),
+        averaging(evaluation, average, zero_division, average_over),
+    )
     options |= bootstrap.options(ci) | {"ci_for": ci_for}
     output.show(evaluation.metrics(names, by=by, totals=totals, **options), evaluation)
 

@@ -7,7 +7,14 @@ from typer import Option
 
 from polconf.analyses.fairness import CRITERIA
 from polconf.cli.app import command
-from polconf.cli.commands.counts import Average, Bootstrap, Level, ZeroDivision, averaging
+from polconf.cli.commands.counts import (
+    Average,
+    AverageOver,
+    Bootstrap,
+    Level,
+    ZeroDivision,
+    averaging,
+)
 from polconf.cli.inputs import Inputs, Metrics, class_columns, split, typed_label, typed_reference
 from polconf.cli.output import Output
 from polconf.errors import UsageError
@@ -29,6 +36,7 @@ def disparity(
     within: Within = None,
     min_n: MinN = 0,
     average: Average = None,
+    average_over: AverageOver = None,
     zero_division: ZeroDivision = None,
     *,
     ci: Level = 0.95,
@@ -37,7 +45,7 @@ def disparity(
     """Each segment's difference and ratio to a reference."""
     evaluation = inputs.evaluation()
     by, strata = inputs.segments(evaluation), inputs.keys(evaluation, within)
-    options = averaging(evaluation, average, zero_division) | bootstrap.options(ci)
+    options = averaging(evaluation, average, zero_division, average_over) | bootstrap.options(ci)
     options |= {"reference": typed_reference(evaluation, by, reference), "against": against}
     query = evaluation.disparity(names, by=by, within=strata, min_n=min_n, **options)
     unshown = ("value_low", "value_high", "is_reference", "reference_value", "p_value")
@@ -111,6 +119,7 @@ def compare(
     ] = None,
     names: Metrics = None,
     average: Average = None,
+    average_over: AverageOver = None,
     zero_division: ZeroDivision = None,
     *,
     ci: Level = 0.95,
@@ -121,7 +130,9 @@ def compare(
         raise UsageError("Name the other model with --other-score, --other-pred or --other-scores.")
     evaluation = inputs.evaluation()
     by = inputs.segments(evaluation)
-    options: dict[str, Any] = averaging(evaluation, average, zero_division) | bootstrap.options(ci)
+    options: dict[str, Any] = averaging(
+        evaluation, average, zero_division, average_over
+    ) | bootstrap.options(ci)
     columns, dtype = evaluation.task.source.columns, evaluation.task.dtypes["truth"]
     models: dict[str, list[Any] | None] = {
         "score": split(other_score, columns),
