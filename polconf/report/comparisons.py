@@ -59,9 +59,9 @@ def _suits(task: Task, name: str) -> bool:
         return False
 
 
-def _judgement(asked: Request, change: float, *, is_real: bool) -> Cell:
-    if not is_real:
-        return Cell("within chance")
+def _judgement(asked: Request, change: float | None, *, is_real: bool) -> Cell:
+    if change is None or not is_real:
+        return Cell(text.UNDEFINED if change is None else "within chance")
     # Giving the good outcome more often does not make a model better.
     if asked.metric.better is None or "truth" not in asked.roles:
         return Cell("higher" if change > 0 else "lower")
@@ -287,7 +287,8 @@ def challengers(
 
 def _challenge(name: str, rows: Sequence[Mapping[str, Any]]) -> Finding:
     sides = {
-        side: [row for row in rows if row["verdict"].text == side] for side in ("better", "worse")
+        side: [row for row in rows if row["verdict"].text == side]
+        for side in ("better", "worse", "higher", "lower")
     }
     claims = [
         f"{side} on {text.in_prose([row['metric'] for row in found])}"
@@ -298,15 +299,17 @@ def _challenge(name: str, rows: Sequence[Mapping[str, Any]]) -> Finding:
     detail = (
         [f"{text.counted(left_out, 'row')} are left out of the comparison."] if left_out else []
     )
+    if all(row["gain"] is None for row in rows):
+        return Finding("doubt", f"No rows can compare the challenger {name}.", " ".join(detail))
     if not claims:
         return Finding(
             "", f"The challenger {name} does not differ beyond chance.", " ".join(detail)
         )
-    widest = max([*sides["better"], *sides["worse"]], key=lambda row: abs(row["gain"]))
+    first = next(found[0] for found in sides.values() if found)
     detail.insert(
         0,
-        f"That is beyond chance. Its {widest['metric']} is {text.number(widest['other_value'])}, "
-        f"against this model's {text.number(widest['value'])}.",
+        f"That is beyond chance. Its {first['metric']} is {text.number(first['other_value'])}, "
+        f"against this model's {text.number(first['value'])}.",
     )
-    tone: Tone = "doubt" if sides["better"] else "good"
+    tone: Tone = "doubt" if sides["better"] else "good" if sides["worse"] else ""
     return Finding(tone, f"The challenger {name} is {', and '.join(claims)}.", " ".join(detail))

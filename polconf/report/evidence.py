@@ -62,6 +62,14 @@ def metric_named_by(rule: str) -> str | None:
     return None
 
 
+def keys_by_rule(gate: Verdict) -> dict[str, list[str]]:
+    """A rule on all segments at once, such as one on fairness, has null for their keys."""
+    return {
+        checks["rule"][0]: [key for key in gate.keys if checks.get_column(key).count()]
+        for checks in gate.table.partition_by("rule")
+    }
+
+
 @dataclass(frozen=True)
 class Segment:
     values: Values
@@ -207,10 +215,12 @@ class Evidence:
     @cached_property
     def _failures(self) -> dict[str, set[str]]:
         gate, found = self._gate, defaultdict(set)
-        if gate is not None and list(gate.keys) in ([], self.context.columns):
-            for row in gate.table.filter(status="fail").iter_rows(named=True):
-                name = metric_named_by(row["rule"])
-                values = tuple(row[key] for key in gate.keys)
+        if gate is None:
+            return {}
+        keys = keys_by_rule(gate)
+        for row in gate.table.filter(status="fail").iter_rows(named=True):
+            if (own := keys[row["rule"]]) in ([], self.context.columns):
+                name, values = metric_named_by(row["rule"]), tuple(row[key] for key in own)
                 found[identity(values)].add(row["rule"] if name is None else request(name).column)
         return dict(found)
 

@@ -18,6 +18,7 @@ from polconf.charts import dots, text
 from polconf.charts.figure import Figure
 from polconf.charts.parts import Result
 from polconf.errors import option
+from polconf.metrics.record import Direction
 from polconf.queries.query import Query
 from polconf.report import meanings, provenance
 from polconf.report.blocks import Block, Cell, Column, Finding, Grid, Line, Section, Table, Tone
@@ -220,7 +221,7 @@ class _Fairness:
         ).asked
         notes = ["The two segments that set a gap are named only where it is beyond chance."]
         notes += [f"{a.column}: {meanings.explained(self.context, a).meaning}" for a in asked]
-        return Table("The widest gaps", columns, lines, notes)
+        return Table("The widest gaps", columns, lines, [*notes, *meanings.null_note(self.context)])
 
     def _gap(self, row: Mapping[str, Any], name: str, measure: str) -> list[Cell | str]:
         """The value, and the segments that set it."""
@@ -251,9 +252,9 @@ class _Fairness:
         # The interval of two rates may owe its end to the one that does not set the gap.
         if len(rates) > 1 and rate == "recall" and not _is_real(row, "equal_opportunity", measure):
             return [value, Cell("Within chance for recall", "a narrower gap in fpr is not"), ""]
-        return [value, self._extreme(high, rate), self._extreme(low, rate)]
+        return [value, self._extreme(high, rate, "lower"), self._extreme(low, rate, "higher")]
 
-    def _extreme(self, segment: Segment, rate: str) -> Cell:
+    def _extreme(self, segment: Segment, rate: str, worse_if_better_is: Direction) -> Cell:
         cell = self.evidence.cell(segment, rate)
         tied = sum(
             one.row[rate] == segment.row[rate] and one.row["used"] >= self.min_n
@@ -264,6 +265,10 @@ class _Fairness:
         below = f"{rate} {cell.text}"
         if self.evidence.is_exact(segment):
             below += f" on {text.counted(segment.rows_behind(rate), 'row')}"
+        # Other pairs may be what puts the gap beyond chance.
+        judged = (one.metric.better for one in self.evidence.asked if one.column == rate)
+        if worse_if_better_is in judged and not self.evidence.is_worse(segment.values, rate):
+            below += "; does not count as worse"
         return Cell(self.context.name(segment.values), below, cell.tone, cell.mark)
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import islice
 from typing import Any
 
 import polars as pl
@@ -12,12 +13,13 @@ from polconf.analyses import rows_in_words
 from polconf.analyses.audit import Audit
 from polconf.analyses.gates.verdict import Verdict
 from polconf.charts import text
-from polconf.charts.parts import Result
+from polconf.charts.parts import OVERALL, Result
 from polconf.metrics.registry import request
+from polconf.metrics.rules import parse_rule
 from polconf.report import meanings, provenance
 from polconf.report.blocks import Cell, Column, Finding, Line, Section, Table, Tiles, Tone
 from polconf.report.context import UNNAMED, ReportContext, Values, identity
-from polconf.report.evidence import Evidence, metric_named_by
+from polconf.report.evidence import Evidence, keys_by_rule, metric_named_by
 
 MOST_GATE_GROUPS = 40
 _NAMED = {"fail": 200, "insufficient": 5, "warn": 5, "pass": 0}
@@ -57,32 +59,44 @@ class _Checks:
     """A gate's table, as far as it may be shown."""
 
     def __init__(self, context: ReportContext, gate: Verdict, evidence: Evidence | None) -> None:
-        self.context, self.gate, self.evidence = context, gate, evidence
-        self.keys = list(gate.keys)
-        self._is_by_segment = (
-            bool(self.keys) and self.keys[: len(context.columns)] == context.columns
-        )
-        self._is_by_segment &= self.keys[len(context.columns) :] in ([], ["label"])
+        self.context, self.evidence = context, evidence
+        self.keys, self._keys_of = list(gate.keys), keys_by_rule(gate)
         both = pl.concat([gate.problems, gate.table.filter(status="pass")])
         self.groups = both.partition_by("status", "rule")
 
     def _values(self, row: Mapping[str, Any]) -> Values:
-        return tuple(row[key] for key in self.keys)
+        return tuple(row[key] for key in self._keys_of[row["rule"]])
+
+    def _segment(self, row: Mapping[str, Any]) -> Values | None:
+        """The one of the report's own segments that a check is about, if it is about one."""
+        columns = self.context.columns
+        if columns and self._keys_of[row["rule"]] in (columns, [*columns, "label"]):
+            return self._values(row)[: len(columns)]
+        return None
 
     def _is_hidden(self, row: Mapping[str, Any]) -> bool:
-        if self._is_by_segment:
-            return identity(self._values(row)[: len(self.context.columns)]) in self.context.hidden
+        if (segment := self._segment(row)) is not None:
+            return identity(segment) in self.context.hidden
         # Of a gate's own segments, only the rows behind a value are known.
-        return bool(self.keys) and (row["n"] or 0) < self.context.hide_below
+        return bool(self._values(row)) and (row["n"] or 0) < self.context.hide_below
 
     def value(self, row: Mapping[str, Any]) -> Cell:
         if row["value"] is not None and self._is_hidden(row):
             return Cell("withheld")
-        own = [self._values(row)[: len(self.context.columns)]] if self._is_by_segment else []
-        cell = self.context.cell(row, "value", row["n"] or 0, *own)
+        cell = self.context.cell(row, "value", row["n"] or 0, self._segment(row) or ())
         if cell.numbers and row["value"] is not None:
             return replace(cell, text=_beside_rule(row["value"], row["rule"]))
         return cell
+
+    def _note(self, checks: pl.DataFrame) -> str:
+        """The one that they share. That of a single segment may give its counts."""
+        first = checks.row(0, named=True)
+        is_private = checks.height == 1 and (
+            self._is_hidden(first) or identity(self._segment(first) or ()) in self.context.rounded
+        )
+        if is_private or not first["note"] or checks["note"].n_unique() > 1:
+            return ""
+        return text.label(first["note"], 300)
 
     def line(self, checks: pl.DataFrame, noun: str = "segment") -> list[Cell | str]:
         first = checks.row(0, named=True)
@@ -97,14 +111,12 @@ class _Checks:
             )
             ends = dict.fromkeys(next(texts, text.UNDEFINED) for texts in shown)
             value = Cell(" to ".join(ends))
-        note = first["note"] if checks["note"].n_unique() == 1 else None
-        is_exact = checks.height > 1 or bool(value.numbers)
         return [
             text.label(first["rule"], 120),
             Cell(first["status"], tone=_TONES[first["status"]]),
-            *([where] if self.keys else []),
+            *([where or OVERALL] if self.keys else []),
             value,
-            text.label(note, 300) if note and is_exact else "",
+            self._note(checks),
         ]
 
     def table(self) -> Table:
@@ -133,23 +145,24 @@ class _Checks:
         verb = {"fail": "fails", "warn": "warns", "insufficient": "cannot be judged"}[status]
 
         def place(row: Mapping[str, Any]) -> str:
-            hidden = self._is_hidden(row)
-            where = self.context.in_words(self._values(row), self.keys) or "all rows"
-            where = "a small segment" if hidden else where
+            where = self.context.in_words(self._values(row), self._keys_of[row["rule"]])
+            where = where or "all rows"
             return where if status == "insufficient" else f"{where} ({self.value(row).text})"
 
-        places = [place(row) for row in checks.head(3).iter_rows(named=True)]
-        if checks.height > len(places):
-            places.append(f"{checks.height - len(places):,} more")
+        named = (row for row in checks.iter_rows(named=True) if not self._is_hidden(row))
+        places = [*map(place, islice(named, 3))]
+        if rest := checks.height - len(places):
+            places.append(f"{rest:,} more" if places else text.counted(rest, "small segment"))
         told = f"{rule} {verb} for {text.in_prose(places)}"
-        if status == "insufficient" and checks["note"].n_unique() == 1:
-            return f"{told}: {text.label(first['note'], 200).rstrip('.')}."
+        if note := self._note(checks):
+            told += f": {note.rstrip('.')}"
         return f"{told}.{self._chance(checks) if status == 'fail' else ''}"
 
     def _chance(self, checks: pl.DataFrame) -> str:
         """What the report's own rule says of the segments that fail."""
-        evidence, name = self.evidence, metric_named_by(checks["rule"][0])
-        if evidence is None or name is None or self.keys != self.context.columns:
+        evidence, rule = self.evidence, checks["rule"][0]
+        name = metric_named_by(rule)
+        if evidence is None or name is None or self._keys_of[rule] != self.context.columns:
             return ""
         asked = request(name)
         if asked.column not in {one.column for one in evidence.asked if one.metric.better}:
@@ -167,7 +180,9 @@ class _Checks:
 
 def _beside_rule(value: float, rule: str) -> str:
     """0.7996 must not read as 0.800 where it fails `>= 0.8`."""
-    return f"{value:.12g}" if f"{round(value, 3):g}" in rule.split() else text.number(value)
+    if value.is_integer() and 1 < abs(value) < 1e15:
+        return text.number(int(value))
+    return f"{value:.12g}" if round(value, 3) == parse_rule(rule).bound else text.number(value)
 
 
 def gate(context: ReportContext, verdict: Verdict, evidence: Evidence | None) -> Section:
@@ -201,8 +216,8 @@ def data(
     errors = sum(kind["severity"] == "error" for kind in kinds)
     counts = [(errors, "error"), (len(kinds) - errors, "warning")]
     headline = f"The data has {text.in_prose([text.counted(*one) for one in counts if one[0]])}."
-    # Missing values have just been counted.
-    others = [kind for kind in kinds if not kind["finding"].startswith("missing_")]
+    # What leaves rows out has just been counted, as have no rows at all.
+    others = [k for k in kinds if not totals.get(f"n_{k['finding']}") and k["finding"] != "no_rows"]
     detail += [f"{k['meaning'].rstrip('.')} ({k['extent']})." for k in others[:3]]
     lines: list[Line] = [
         [

@@ -52,6 +52,14 @@ def test_a_metric_of_the_gate_joins_the_table(report):
     assert marks["a", "g"] == "fails n >= 101"
 
 
+def test_a_rule_on_all_segments_is_not_taken_for_one_on_the_null_segment(report):
+    arguments = counted(a=(90, 5, 10, 95), b=(50, 5, 50, 95))
+    arguments["source"] = arguments["source"].with_columns(pl.col("g").replace("a", None))
+    page = report(pcf.binary(**arguments), by="g", rules="equal_opportunity_difference<=.1")
+    assert "fails for all rows (0.400)" in page.text("findings")
+    assert "(null)" not in {name for name, _ in page.marks("segments")}
+
+
 def test_a_gap_too_small_to_matter_is_not_listed(report):
     page = report(recalls(a=(2_680_000, 10**7), b=(2_700_000, 10**7)), by="g", metrics="recall")
     assert "No segment by g is served worse beyond chance." in page.text("worst-segments")
