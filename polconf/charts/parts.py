@@ -24,9 +24,7 @@ class Result:
     """The query's other keys, which tell apart the rows of a segment, such as `label`."""
 
     @classmethod
-    def of(cls, frame: pl.DataFrame, key_count: int, within: Sequence[str] | None = None) -> Result:
-        if within is None:
-            within = [name for name in frame.columns[key_count:] if name in ("scope", "label")]
+    def of(cls, frame: pl.DataFrame, key_count: int, within: Sequence[str] = ()) -> Result:
         by = frame.columns[:key_count]
         names = {f"key {index}": name for index, name in enumerate(by)}
         names |= {name: name for name in frame.columns[key_count:]}

@@ -103,7 +103,8 @@ class Query(ABC):
         """
         require_extra()
         assert self.display.chart is not None
-        return self.display.chart(Result.of(self._to_draw(), len(self.display.by))).altair()
+        count = len(self.display.by)
+        return self.display.chart(Result.of(self._to_draw(), count, self.keys[count:])).altair()
 
     def _to_draw(self) -> pl.DataFrame:
         return self.collect()

@@ -114,7 +114,7 @@ def _metric_names(context: ReportContext, given: Names, gate: Verdict | None) ->
         REPORTED_METRICS.require(len(asked))
         return [*map(_spelled, asked)]
     if context.binary is None:
-        usual = [task.headline, "precision", "recall", "f1"]
+        usual = [task.headline, "hamming_loss", "precision", "recall", "f1"]
     else:
         usual = [*DEFAULT_RATES, "roc_auc", "favourable_rate"]
     names = [name for name in usual if context.allows(name)]

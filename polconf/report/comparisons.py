@@ -16,7 +16,6 @@ from polconf.charts import text
 from polconf.charts.parts import Result
 from polconf.errors import Limit, UsageError, option, require_choice
 from polconf.metrics.registry import Request
-from polconf.queries.query import Query
 from polconf.report import meanings, provenance
 from polconf.report.blocks import Block, Cell, Column, Finding, Line, Section, Table, Tone
 from polconf.report.context import ReportContext, identity
@@ -82,13 +81,13 @@ def drift(
     rates = {n: one for n, one in _rates(context, names).items() if _suits(baseline.task, n)}
 
     def measured(by: Sequence[Key]) -> pl.DataFrame:
-        query = Drift(context.data, baseline, list(rates), by, _DRIFT_BINS, Averaging())
-        return query.collect()
+        sides, confidence = (context.data, baseline), context.confidence
+        return Drift(*sides, list(rates), by, _DRIFT_BINS, Averaging(), confidence).collect()
 
     whole = measured([]).row(0, named=True)
     outputs = [name for name in _OUTPUTS if f"{name}_psi" in whole]
     changed = [one for one in rates.values() if f"{one.column}_change" in whole]
-    p_values = [_p(whole.get(f"{one.column}_change_p_value")) for one in changed]
+    p_values = [_p(whole[f"{one.column}_change_p_value"]) for one in changed]
     alpha = 1 - context.confidence.level
     real = beyond_chance(p_values, alpha)
     verdicts = [
@@ -151,7 +150,7 @@ def _shift(row: Mapping[str, Any], output: str, alpha: float) -> Cell:
     """Few rows give a large PSI by chance, so that alone marks nothing."""
     psi = row[f"{output}_psi"]
     cell = Cell.number(psi)
-    if psi is None or psi < _SHIFTED or _p(row.get(f"{output}_psi_p_value", 0.0)) > alpha:
+    if psi is None or psi < _SHIFTED or _p(row[f"{output}_psi_p_value"]) > alpha:
         return cell
     if psi < _SHIFTED_FAR:
         return replace(cell, tone="doubt", mark="shifted")
@@ -218,7 +217,7 @@ def _compared(
     context: ReportContext, other: OtherModel, names: Sequence[str], *, by_segment: bool
 ) -> Result:
     by = context.by if by_segment else []
-    query: Query = compare(context.data, other, names, by, Averaging(), context.confidence)
+    query = compare(context.data, other, names, by, Averaging(), context.confidence)
     return context.exact(query.collect()) if by else Result(query.collect())
 
 

@@ -310,6 +310,12 @@ def test_a_baseline_adds_drift(report):
     for told in ("The gate failed.", "the scores have shifted", f"scores is {psi:.3f}."):
         assert told in findings
     assert "g “2” has vanished" in findings
+    verdicts = {row[0]: row[-1] for row in page.rows("drift", 1)}
+    assert [verdicts[n] for n in ("recall", "fpr", "roc_auc")] == [
+        "worse",
+        "better",
+        "within chance",
+    ]
     assert page.marks("drift", -1)["2", "g"] == "vanished"
     assert "Nothing has moved far" in report(evaluation, by="g", baseline=now).text("findings")
 
