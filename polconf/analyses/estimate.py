@@ -34,8 +34,8 @@ from polconf.tasks.segments import COMPARED_SEGMENTS, By, Segments
 from polconf.tasks.task import Task
 
 CAVEAT = (
-    "These are estimates. They follow a shift in the model's inputs, and cannot see a change in "
-    "how outcomes follow from those."
+    "These are estimates. They follow a shift in the model's inputs, and cannot see a\n"
+    "change in how outcomes follow from those."
 )
 _AUC = request("roc_auc").term
 _MASS, _CHANCE, _POS, _NEG = map(pl.col, ("mass", "chance", "pos", "neg"))

@@ -31,6 +31,13 @@ Metrics = Annotated[
     ),
 ]
 
+# What a saved summary says for itself.
+_OF_ROWS = (
+    *("truth", "pred", "score", "positive", "threshold", "higher_is", "score_is", "favourable"),
+    *("missing_pred", "weight", "count", "cluster", "multiclass", "scores", "labels", "multilabel"),
+    *("truth_from", "id"),
+)
+
 
 def _column(help: str) -> Any:
     return Option(metavar="COLUMN", help=help)
@@ -72,6 +79,9 @@ class _Columns:
         list[str] | None, Option(metavar="FILE", help="Take --truth from here, joined on --id.")
     ] = None
     id: Annotated[list[str] | None, _column("What tells the rows apart.")] = None
+    from_summary: Annotated[
+        bool, Option("--from-summary", help="FILE holds what `polconf summary` wrote.")
+    ] = False
     time_zone: Annotated[str, Option(help="Whose calendar cuts windows of time.")] = "UTC"
     stored_in_utc: Annotated[
         bool, Option("--stored-in-utc", help="Times that have no zone are UTC.")
@@ -96,9 +106,18 @@ class Inputs(ReadingOptions, DatabaseOptions, _Columns):
     @cached_property
     def _evaluation(self) -> Evaluation:
         opened = self.open(self.files)
+        if self.from_summary:
+            return self._of_summary(opened)
         late = None if self.truth_from is None else self.open(self.truth_from)
         with terminal.progress("Reading"):
             return self._describe(opened, self.truth, late)
+
+    def _of_summary(self, opened: Source) -> pcf.Binary:
+        given = {n: True for n in _OF_ROWS if getattr(self, n) != getattr(_Columns, n)}
+        self._refuse("rows, not for a summary; give the rows", **given)
+        self.reading().require_obeyed(opened)
+        with terminal.progress("Reading"):
+            return pcf.from_summary(opened, engine=self.engine, memory_limit=self.memory_limit)
 
     def baseline(self, files: list[str]) -> Evaluation:
         """Opened with the evaluation's own options, as a path given in Python is."""

@@ -54,7 +54,9 @@ class MadeFrom:
     def of(cls, task: BinaryTask, by: Sequence[Key]) -> MadeFrom:
         # With the defaults filled in, so that spelling one out changes nothing.
         settings = {name: task.settings[name] for name in _SETTINGS}
-        settings |= {"threshold": task.threshold, "positive": task.two_labels.positive}
+        settings["positive"] = task.two_labels.positive
+        if not task.cut_by_row:
+            settings["threshold"] = task.threshold
         settings["missing_pred"] = "wrong" if task.unanswered_is_wrong else None
         fields = {"format": FORMAT, **settings, "by": [*map(_described, by)]}
         said = {name: value for name, value in fields.items() if value is not None}
@@ -123,8 +125,11 @@ class SavedSummary(BinaryTask):
         own["score_is"] = "probability" if said["score_is"] == "confidence" else said["score_is"]
         if isinstance(said["positive"], str) and source.dtype(source.resolve("truth")) == pl.Date:
             own["positive"] = date.fromisoformat(said["positive"])
-        own["count"] = "n"
+        by_row = isinstance(said["threshold"], str)
+        own |= {"count": "n", "threshold": None if by_row else said["threshold"]}
         super().__init__(source, **own)
+        if by_row:
+            self.cut_by_row, self.threshold = True, None
         self.made, self.settings, self.is_binned = made, said, self.has_scores
         self._scans: dict[object, Step] = {}
         more = {MADE_FROM: MADE_FROM}
@@ -134,7 +139,7 @@ class SavedSummary(BinaryTask):
             self.definitions["outside_unit"] = coalesce(
                 (col("lowest") < 0.0) | (col("highest") > 1.0), False
             )
-        if self.threshold is not None:
+        if self.threshold is not None or by_row:
             # Decided at the precision of the rows' own scores.
             more["flagged"], self.definitions["flagged"] = "pred", col("raw_flagged")
         if said["count"] is not None and not self.weighted:
@@ -178,7 +183,8 @@ class SavedSummary(BinaryTask):
             after["raw_weight"] = when(col("weighed"), mean)
         keys = [name for name in stored.names if name not in {*merged, origin.value}]
         if self.has_scores:
-            cell = [name for name in ("raw_cell", "raw_flagged") if name in keys]
+            # One threshold cuts a cell in two, which keeps the order.
+            cell = ["raw_cell"] if self.threshold is None else ["raw_cell", "raw_flagged"]
             after["lowest"] = smallest(col("raw_score")).over(cell)
             after["highest"] = largest(col("raw_max_score")).over(cell)
         cells = derive(Aggregate(stored, keys, merged, "summed_cells"), after, "grid")

@@ -24,6 +24,7 @@ EXACT = [
     "prevalence",
     "log_loss",
     "brier",
+    "oe_ratio",
     "ece",
 ]
 RANKING = ["roc_auc", "gini", "ks", "average_precision", "partial_auc(0.2)"]
@@ -92,6 +93,7 @@ def test_every_engine_makes_and_reads_the_same_summary(run):
     [
         {},
         {"weight": "w", "threshold": 0.123456},
+        {"threshold": "w"},
         {"count": "k", "pred": "p", "missing_pred": "wrong"},
         {"count": "c", "weight": "w", "score_is": "logit", "threshold": 0.3},
         {"score_is": "probability", "higher_is": "negative", "positive": 0},

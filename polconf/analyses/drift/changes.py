@@ -11,12 +11,19 @@ from polconf.analyses.bootstrap import query_of
 from polconf.analyses.drift.side import Side
 from polconf.analyses.frames import left_join, with_same_keys
 from polconf.analyses.intervals import Confidence, formulas
-from polconf.analyses.intervals.estimates import Estimates, estimate, interval_of, size_of
+from polconf.analyses.intervals.estimates import (
+    Estimates,
+    error_of,
+    estimate,
+    freedom_of,
+    interval_of,
+    size_of,
+)
 from polconf.analyses.intervals.formulas import Interval, Sheet
 from polconf.engines.on_polars import LOCAL, scan_frame
 from polconf.ir.plan import Plan, double
 from polconf.ir.steps import Select, Step, keep
-from polconf.ir.terms import Term, add_up, col, prefixed
+from polconf.ir.terms import Term, add_up, call, col, prefixed, when
 from polconf.metrics.registry import Request
 from polconf.metrics.selection import Names
 from polconf.queries.query import Display
@@ -24,6 +31,8 @@ from polconf.tasks.saved_summary import grid_error
 from polconf.tasks.summary import Averaging, Needs
 
 _BEFORE = "before_"
+# With more degrees of freedom, Student's distribution is as good as normal.
+_MANY = 1_000.0
 
 
 class Changes:
@@ -70,6 +79,13 @@ class Changes:
             z = formulas.z_of_proportions(self._sheet, now, size, before, prefixed(size, _BEFORE))
         else:
             z = formulas.z_of_intervals(a, b, self._confidence.z)
+        # Student's tails are heavier than an interval at one level shows.
+        sheet, error, freedom = self._sheet, error_of(asked), freedom_of(asked)
+        fewest = sheet.let("fewest", formulas.at_most(freedom, prefixed(freedom, _BEFORE)))
+        spread = formulas.sqrt(error * error + prefixed(error * error, _BEFORE))
+        student = formulas.normal_score(sheet, call("abs", now - before) / spread, fewest)
+        z = sheet.let("size_of_z", call("abs", z))
+        z = when((fewest < _MANY) & (student < z), student, z)
         _, low, high = formulas.difference(a, b)
         p_value = formulas.two_sided_p(self._sheet, z)
         return columns | {"_change_low": low, "_change_high": high, "_change_p_value": p_value}
@@ -77,7 +93,11 @@ class Changes:
     def _measured(self, side: Side, found: Estimates, prefix: str) -> pl.DataFrame:
         metrics = found.summary.needs.metrics.asked
         wanted = [term for asked in metrics for term in (col(asked.slot), grid_error(asked))]
-        wanted += [end for asked in found.asked for end in (*interval_of(asked), size_of(asked))]
+        wanted += [
+            end
+            for asked in found.asked
+            for end in (*interval_of(asked), size_of(asked), error_of(asked), freedom_of(asked))
+        ]
 
         def plan(step: Step) -> Plan:
             names = zip(found.plan.keys, [*side.keys, *self._label], strict=True)

@@ -1,5 +1,6 @@
 """The commands that follow a model over time."""
 
+from dataclasses import replace
 from typing import Annotated
 
 from typer import Option
@@ -7,7 +8,7 @@ from typer import Option
 from polconf.cli.app import command
 from polconf.cli.commands.counts import Average, averaging
 from polconf.cli.inputs import Inputs, Metrics, split
-from polconf.cli.output import Output, require_apart
+from polconf.cli.output import Output, emit, require_apart
 from polconf.errors import UsageError
 
 
@@ -47,6 +48,38 @@ def drift(
         **averaging(evaluation, average, None),
     )
     output.show(query, evaluation)
+
+
+@command("summary")
+def summary(inputs: Inputs, output: Output) -> None:
+    """Counts and sums to save, which other commands read with --from-summary or --baseline."""
+    evaluation = inputs.binary()
+    output.show(evaluation.summary(by=inputs.segments(evaluation)), evaluation)
+
+
+@command("estimate")
+def estimate(
+    inputs: Inputs,
+    output: Output,
+    reference: Annotated[
+        list[str], Option(metavar="FILE", help="Labelled predictions, or a summary of some.")
+    ],
+    names: Metrics = None,
+    ci: Annotated[float, Option(help="The level of the intervals.")] = 0.95,
+) -> None:
+    """Metrics before the labels come, from the scores alone. --truth is the reference's column."""
+    from polconf.analyses.estimate import CAVEAT
+
+    if inputs.truth is None:
+        evaluation, known = inputs.binary(), inputs.baseline(reference)
+    else:
+        evaluation = replace(inputs, truth=None, truth_from=None).binary()
+        known = replace(inputs, files=reference).binary()
+    require_apart(output.output, known)
+    by = inputs.segments(evaluation)
+    output.show(evaluation.estimate(known, names, by=by, ci=ci), evaluation)
+    if output.format == "table" and output.output is None:
+        emit(f"{CAVEAT}\n", None)
 
 
 def _edges(text: str) -> tuple[str, list[float]]:

@@ -16,7 +16,7 @@ from polconf.errors import SourceError, unknown
 from polconf.sources.databases.tables import Stored
 
 # These finish their work in Python.
-_NO_SQL = ("check", "drift", "slices")
+_NO_SQL = ("check", "drift", "estimate", "slices")
 
 
 @dataclass
