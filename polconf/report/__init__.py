@@ -141,7 +141,9 @@ def _settings(context: ReportContext, version: str) -> Section:
     task = context.task
     ordered: dict[str, Any] = {"truth": None, "pred": None} | task.settings
     if context.binary is not None:
-        ordered |= {"positive": context.binary.two_labels.positive, "threshold": context.threshold}
+        ordered["positive"] = context.binary.two_labels.positive
+        if context.threshold is not None:
+            ordered["threshold"] = context.threshold
     ordered["by"] = context.asked_by or None
     settings = {
         "source": provenance.source_name(task.source),

@@ -293,7 +293,7 @@ def _challenge(name: str, rows: Sequence[Mapping[str, Any]]) -> Finding:
         f"{side} on {text.in_prose([row['metric'] for row in found])}"
         for side, found in sides.items()
         if found
-    ]
+    ][:2]
     left_out = max(row["n_missing"] for row in rows)
     detail = (
         [f"{text.counted(left_out, 'row')} are left out of the comparison."] if left_out else []

@@ -152,10 +152,23 @@ class Evidence:
             for test in self._tests_of(asked)
         ]
 
+    def _yardstick(self, asked: Request) -> float:
+        """The value of all rows, or the segments' mean if that is worse.
+
+        An AUC or an average over classes can be lower in every segment than in all rows together.
+        """
+        column, whole = asked.column, float(self.overall[asked.column])
+        rows, value = pl.col(f"rows {column}"), pl.col(column)
+        known = self.result.frame.filter(value.is_finite(), rows > 0)
+        if f"size {column}" in known or known.is_empty():
+            return whole
+        mean: float = known.select((value * rows).sum() / rows.sum()).item()
+        return min(whole, mean) if asked.metric.better == "higher" else max(whole, mean)
+
     def _tests_of(self, asked: Request) -> list[Shortfall]:
         from scipy.special import betainc, ndtr, ndtri
 
-        column, whole = asked.column, self.overall[asked.column]
+        column, whole = asked.column, self._yardstick(asked)
         sign, (low, high) = 1 if asked.metric.better == "higher" else -1, asked.metric.bounds
         best = high if sign > 0 else low
         least = LEAST_GAP * min(abs(whole - low), abs(high - whole))

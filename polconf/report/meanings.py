@@ -83,8 +83,8 @@ def subject(context: ReportContext) -> list[str]:
     else:
         parts.append(f"Positive: {positive(context)}")
         sign = context.binary.sign
-        if context.threshold is not None:
-            cut = text.label(context.threshold)
+        if context.threshold is not None or context.binary.cut_by_row:
+            cut = _column(context, "threshold") or text.label(context.threshold)
             parts.append(f"Predicted when {score} {'≥' if sign > 0 else '≤'} {cut}")
         elif pred:
             parts.append(f"Predicted: {pred}")

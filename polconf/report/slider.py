@@ -126,8 +126,10 @@ def section(
     lead = (
         f"A row is predicted {positive} when {text.label(task.settings['score'])} is "
         f"{'at or above' if task.sign > 0 else 'at or below'} the threshold. "
-        "The counts at every stop are exact. Moving it changes this section only."
+        "Moving it changes this section only."
     )
+    if task.is_binned:
+        lead += " A saved summary holds scores in narrow bins, and each bin passes or fails whole."
     if task.score_is == "confidence":
         lead += f" The confidence is first turned into the probability of {positive}."
     if task.has_pred:

@@ -49,6 +49,9 @@ def overall(context: ReportContext, names: Sequence[str], row: Mapping[str, Any]
         lead += " Rates, matrices and support are weighted; counts of rows are not."
     if context.task.unanswered_is_wrong:
         lead += " A labelled row with no prediction counts as a mistake."
+    errors = (row.get(f"{one.column}_error") for one in asked)
+    if error := max(filter(None, errors), default=None):
+        lead += f" Scores were saved in bins, which moves a value by {text.number(error)} at most."
     return Section("Summary", lead, [tiles])
 
 

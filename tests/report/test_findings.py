@@ -77,6 +77,18 @@ def test_400_merchants_are_all_listed_and_only_the_weak_one_is_worse(report):
     assert {row[0] for row in page.rows("worst-segments")} == {"m2"}
 
 
+def test_segments_that_rank_alike_are_not_all_worse_than_their_whole(report):
+    random = np.random.default_rng(0)
+    risk = np.arange(20_000) % 2 * 4 - 2 + random.normal(size=20_000)
+    truth = random.random(20_000) < 1 / (1 + np.exp(-risk))
+    evaluation = pcf.binary(
+        {"y": truth, "p": risk, "g": np.arange(20_000) % 2}, truth="y", score="p"
+    )
+    each = evaluation.metrics("roc_auc", by="g", totals=True).collect()["roc_auc"]
+    assert each[:2].max() < each[2] - 0.1
+    assert report(evaluation, by="g", metrics="roc_auc").marks("segments") == {}
+
+
 def test_holms_method_is_that_of_statsmodels():
     from statsmodels.stats.multitest import multipletests
 
@@ -261,6 +273,14 @@ def test_a_multilabel_task(report):
         ("dog", "0.500"),
     ]
     assert page.marks("segments")["a", "subset_accuracy"] == "worse"
+
+
+def test_a_saved_summary_gives_the_rates_of_its_rows(report):
+    rows = pcf.binary(scored(), truth="y", score="p")
+    saved = pcf.from_summary(rows.summary(by="g").collect())
+    pages = [report(one, by="g", metrics="recall,fpr") for one in (rows, saved)]
+    assert pages[0].rows("segments") == pages[1].rows("segments")
+    assert "narrow bins" in pages[1].text("threshold")
 
 
 def test_multilabel_scores_get_curves(report):

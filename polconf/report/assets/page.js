@@ -115,7 +115,7 @@ function startSlider(data) {
       ? `Trial threshold ${threshold}. The rest of this report ${elsewhere}.`
       : `${threshold} is the threshold in use.`;
     if (asked !== undefined && asked !== threshold) {
-      trial.textContent += ` It is the nearest to ${asked} that this page has exact counts for.`;
+      trial.textContent += ` It is the nearest to ${asked} that this page has counts for.`;
     }
     byId("slider").classList.toggle("doubt", isTrial);
     typed.value = threshold;
