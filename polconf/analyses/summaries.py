@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-
 import polars as pl
 
 from polconf.analyses import Predictions
@@ -11,7 +9,7 @@ from polconf.engines.base import Engine
 from polconf.errors import UsageError, method, option
 from polconf.ir.plan import Output, Plan, double, integer
 from polconf.ir.steps import Aggregate, Scan, Step, Table, Top, derive, keep
-from polconf.ir.terms import TRUE, Term, clip, col, largest, lit, smallest, unsigned_zero, when
+from polconf.ir.terms import TRUE, Term, cases, col, largest, lit, smallest, unsigned_zero, when
 from polconf.metrics.record import ANSWERED
 from polconf.metrics.registry import request
 from polconf.queries.query import Display, Query
@@ -26,23 +24,18 @@ from polconf.tasks.saved_summary import (
     is_saved_summary,
 )
 from polconf.tasks.segments import Segments
-from polconf.tasks.task import PRED, TRUTH, Check
+from polconf.tasks.task import PRED, TRUTH
 
 _MOST_ORIGINS_READ = 10
 
 
-def _by_cell(
-    task: BinaryTask, segments: Segments, aggregates: Mapping[str, Term], checks: Sequence[Check]
-) -> tuple[Step, list[str]]:
-    """A row for each segment, label, prediction and `cell`, and the last three's names."""
-    rows, keys = task.rows(segments), [name for name in task.cell_columns if name != "has_score"]
-    if task.has_scores:
-        # NaN becomes null, which no aggregate sees.
-        of_scores = (name for name in rows.names if name in ("score", "flagged"))
-        masked = {name: when(task.has("score"), col(name)) for name in of_scores}
-        rows, keys = with_cell(derive(rows, masked), SCORE), [*keys, "cell"]
-    step = reduce_rows(task, rows, segments, aggregates, checks, by=keep(keys), cell_columns=keys)
-    return step, keys
+def _with_cells(task: BinaryTask, rows: Step) -> Step:
+    """Also turns NaN into null, which no aggregate sees."""
+    if not task.has_scores:
+        return rows
+    of_scores = (name for name in rows.names if name in ("score", "flagged"))
+    masked = {name: when(task.has("score"), col(name)) for name in of_scores}
+    return with_cell(derive(rows, masked), SCORE)
 
 
 def summary(data: Predictions[BinaryTask], segments: Segments) -> Query:
@@ -60,15 +53,25 @@ def summary(data: Predictions[BinaryTask], segments: Segments) -> Query:
     ends = {}
     if task.has_scores:
         ends = {"min_score": smallest(SCORE), "max_score": largest(SCORE)}
+    rows = _with_cells(task, task.rows(segments))
     if task.has_scores and task.has_probabilities:
-        parts = {"probability": task.row_probability}
-        parts |= {name: task.row_loss(request(name)) for name in SUMMED_LOSSES}
         # PostgreSQL raises where a square overflows or underflows.
-        safe = {} if task.score_is == "logit" else {"score": clip(SCORE, 1e-100, 1.0)}
-        sums |= {f"{n}_sum": task.weigh(term.substitute(safe), TRUE) for n, term in parts.items()}
+        safe = cases([(SCORE < 1e-100, 0.0), (SCORE > 1.0, 1.0)], SCORE)
+        probability = (
+            task.row_probability
+            if task.score_is == "logit"
+            else task.probability(task.oriented(safe))
+        )
+        meanings = {"y": when(task.actual, 1.0, 0.0), "p": col("probability")}
+        losses = {name: request(name).term.substitute(meanings) for name in SUMMED_LOSSES}
+        rows = derive(derive(rows, {"probability": probability}), losses, "losses")
+        sums |= {f"{name}_sum": task.weigh(col(name), TRUE) for name in ("probability", *losses)}
     aggregates = {f"saved_{name}": term for name, term in ({"n": task.n()} | sums | ends).items()}
     checks = task.checks_for(task.roles | ANSWERED if task.can_predict else task.roles)
-    step, cells = _by_cell(task, segments, aggregates, checks)
+    cells = [
+        name for name in (*task.cell_columns, "cell") if name in rows.names and name != "has_score"
+    ]
+    step = reduce_rows(task, rows, segments, aggregates, checks, by=keep(cells), cell_columns=cells)
     keys = [task.label_output("truth", TRUTH)]
     if task.has_pred:
         keys.append(task.label_output("pred", PRED))

@@ -188,6 +188,8 @@ class Aggregate(Unary):
     title: str = "grouped"
     few: Sequence[str] = ()
     """Columns with few values. A backend that is slow to test each row groups by them first."""
+    held: bool = False
+    """Few rows come of many, so a backend that runs a plan in parts should keep them."""
 
     @property
     def names(self) -> tuple[str, ...]:

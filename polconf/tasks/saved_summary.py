@@ -116,7 +116,10 @@ def is_saved_summary(source: Table) -> bool:
 class SavedSummary(BinaryTask):
     """The scores of a cell count as tied, at the one that is least positive."""
 
-    def __init__(self, source: Table, made: MadeFrom, changes: Mapping[str, Any]) -> None:
+    def __init__(
+        self, source: Table, made: MadeFrom, changes: Mapping[str, Any], *, losses: bool = True
+    ) -> None:
+        """Without `losses` their sums are not read."""
         said = {**made.settings, **changes}
         stored = {"truth": "truth", "pred": "pred", "score": "min_score", "weight": "weight"}
         own: dict[str, Any] = said | {
@@ -145,9 +148,10 @@ class SavedSummary(BinaryTask):
         if said["count"] is not None and not self.weighted:
             more["weight"] = "weight"
             self.definitions["has_weight"] &= col("raw_weight").not_null()
-        sums = list(_SUMS) if self.has_scores and self.has_probabilities else []
+        sums = list(_SUMS) if losses and self.has_scores and self.has_probabilities else []
         for name in [*sums, "squared_weight"] if self.weighted else sums:
             more[name], self.definitions[name] = name, col(f"raw_{name}")
+        self._lighter = SavedSummary(source, made, changes, losses=False) if sums else self
         self._more = {f"raw_{name}": source.resolve(column) for name, column in more.items()}
         message = "The summaries now hold rows that were made otherwise. Open them again."
         self.forbid("summary", when(col("foreign_rows") > 0, col("foreign_rows")), message)
@@ -156,7 +160,8 @@ class SavedSummary(BinaryTask):
         """Of rows, it is the task that the summary was made from."""
         if not is_saved_summary(source):
             return BinaryTask(source, **self.settings | changes)
-        if any(self.settings.get(n) != changes[n] for n in changes.keys() - {"missing_pred"}):
+        summed_by = changes.keys() - {"missing_pred", "favourable"}
+        if any(self.settings.get(name) != changes[name] for name in summed_by):
             raise UsageError("A summary holds one model, as it was described. Use the rows.")
         return SavedSummary(source, self.made, self.settings | changes)
 
@@ -187,7 +192,7 @@ class SavedSummary(BinaryTask):
             cell = ["raw_cell"] if self.threshold is None else ["raw_cell", "raw_flagged"]
             after["lowest"] = smallest(col("raw_score")).over(cell)
             after["highest"] = largest(col("raw_max_score")).over(cell)
-        cells = derive(Aggregate(stored, keys, merged, "summed_cells"), after, "grid")
+        cells = derive(Aggregate(stored, keys, merged, "summed_cells", held=True), after, "grid")
         if not self.has_scores:
             return cells
         return derive(cells, {"raw_score": col("lowest" if self.sign > 0 else "highest")}, "tied")
@@ -222,6 +227,8 @@ class SavedSummary(BinaryTask):
         return super().row_loss(asked)
 
     def _reduce(self, segments: Segments, needs: Needs) -> tuple[Step, list[Fault]]:
+        if self._lighter is not self and not needs.metrics.of("loss"):
+            return self._lighter._reduce(segments, needs)
         step, faults = super()._reduce(segments, needs)
         if not (ranking := needs.metrics.of("ranking")):
             return step, faults

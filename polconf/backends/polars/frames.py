@@ -55,7 +55,10 @@ def to_frame(
                 shared, columns = _hoist_shared(step.columns)
                 return frame(step.input).with_columns(exprs(shared)).select(exprs(columns))
             case steps.Aggregate():
-                return frame(step.input).group_by(step.keys).agg(exprs(step.columns))
+                grouped = frame(step.input).group_by(step.keys).agg(exprs(step.columns))
+                if step.held and root.sorts:
+                    return grouped.collect(engine="streaming").lazy()
+                return grouped
             case steps.Stack():
                 rows = frame(step.input).cache()
                 parts = [select(rows, variant) for variant in step.variants]
