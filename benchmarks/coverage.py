@@ -1,16 +1,15 @@
 """Simulates how often the intervals hold the truth, and with --write updates docs/intervals.md.
 
 python -m benchmarks.coverage --write
-python -m benchmarks.coverage --only roc_auc --trials 500
+python -m benchmarks.coverage --only roc_auc --designs rare --trials 500
 
 Each trial is one segment of a table, so the figures are those of polconf's own queries.
 """
 
 import argparse
 import re
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -20,199 +19,196 @@ from scipy import special, stats
 import polconf as pcf
 
 PAGE = Path(__file__).parents[1] / "docs" / "intervals.md"
-SIZES = (20, 200, 500)
-RATES = (0.1, 0.3, 0.5, 0.7, 0.9)
-AUCS = (0.6, 0.7, 0.8, 0.9)
-# The true value of a metric with no formula here is its value on this many quantiles.
+AUCS = (0.66, 0.78, 0.88)
+# The true value of a metric is its value on this many quantiles of each class.
 POPULATION = 200_000
+CLASSES, ARMS = 4, 2
 
 
-def covered(frame, name, truth):
-    """The share of intervals that hold the truth, among the trials where there is a value."""
-    defined, truth = frame.drop_nulls(name), float(truth)
-    low, high = defined[f"{name}_low"], defined[f"{name}_high"]
-    return ((low <= truth + 1e-12) & (truth - 1e-12 <= high)).mean()
-
-
-def counted(cells, **keys):
-    """Rows of tp, fp, fn and tn as an evaluation, a trial to a row unless keys say otherwise."""
-    keys = keys or {"trial": np.arange(len(cells))}
-    columns = {name: np.repeat(values, 4) for name, values in keys.items()}
-    columns |= {"y": np.tile([1, 0, 1, 0], len(cells)), "p": np.tile([1, 1, 0, 0], len(cells))}
-    return pcf.binary(columns | {"c": np.ravel(cells)}, truth="y", pred="p", count="c")
-
-
-def balanced(accuracy):
-    """The shares of the four outcomes, with as many positives as negatives."""
-    return np.array([accuracy, 1 - accuracy, 1 - accuracy, accuracy]) / 2
-
-
-def rate(name, accuracy, n, trials, random, **options):
-    evaluation = counted(random.multinomial(n, balanced(accuracy), trials))
-    truth = (
-        counted([np.rint(balanced(accuracy) * 1e6).astype(int)]).metrics(name).collect()[name][0]
-    )
-    return covered(evaluation.metrics(name, by="trial", ci=0.95, **options).collect(), name, truth)
-
-
-def weighted_accuracy(accuracy, n, trials, random):
-    rows = {
-        "trial": np.repeat(np.arange(trials), n),
-        "y": np.ones(n * trials, bool),
-        "p": random.random(n * trials) < accuracy,
-        "w": random.exponential(size=n * trials),
-    }
-    query = pcf.binary(rows, truth="y", pred="p", weight="w").metrics(
-        "accuracy", by="trial", ci=0.95
-    )
-    return covered(query.collect(), "accuracy", accuracy)
-
-
-def probability(noise, y, auc, prevalence=0.5):
+def probability(noise, y, auc, prevalence):
     """The calibrated score of a binormal model with this AUC."""
     apart = np.sqrt(2) * stats.norm.ppf(auc)
     return special.expit(apart * (noise + apart * (y - 0.5)) + special.logit(prevalence))
 
 
-def scored(auc, n, trials, random, prevalence=0.5):
-    y = random.random(n * trials) < prevalence
-    noise, other_noise = random.multivariate_normal([0, 0], [[1, 0.5], [0.5, 1]], n * trials).T
-    rows = {
-        "trial": np.repeat(np.arange(trials), n),
-        "y": y,
-        "s": probability(noise, y, auc, prevalence),
-        "other": probability(other_noise, y, auc - 0.05, prevalence),
-    }
-    return pcf.binary(rows, truth="y", score="s")
+@dataclass(frozen=True)
+class Design:
+    """How the rows of one trial are drawn. Scores are cut where they equal the prevalence."""
 
+    name: str
+    rows: int
+    prevalence: float = 0.3
+    fixed_positives: bool = False
+    weights: str | None = None
+    per_customer: int = 1
 
-def of_population(name, auc):
-    noise, y = np.tile(stats.norm.ppf((np.arange(POPULATION) + 0.5) / POPULATION), 2), [1, 0]
-    y = np.repeat(y, POPULATION)
-    rows = {"y": y, "s": probability(noise, y, auc)}
-    return pcf.binary(rows, truth="y", score="s").metrics(name).collect()[name][0]
+    def normal(self, random, trials):
+        """Standard normal noise, of whose variance a customer's rows share 70%."""
+        size = self.rows * trials
+        shared = random.normal(size=size // self.per_customer).repeat(self.per_customer)
+        return np.sqrt(0.7) * shared + np.sqrt(0.3) * random.normal(size=size)
 
-
-def score_metric(name, auc, n, trials, random, prevalence=0.5, **options):
-    query = scored(auc, n, trials, random, prevalence).metrics(name, by="trial", ci=0.95, **options)
-    return covered(query.collect(), name, auc if name == "roc_auc" else of_population(name, auc))
-
-
-def comparison(name, auc, n, trials, random):
-    found = scored(auc, n, trials, random).compare(name, score="other", by="trial").collect()
-    return covered(found, "difference", of_population(name, auc) - of_population(name, auc - 0.05))
-
-
-def macro_f1(accuracy, n, trials, random, classes=4):
-    y, hit = random.integers(0, classes, n * trials), random.random(n * trials) < accuracy
-    p = np.where(hit, y, (y + random.integers(1, classes, n * trials)) % classes)
-    rows = {"trial": np.repeat(np.arange(trials), n), "y": y, "p": p}
-    query = pcf.multiclass(rows, truth="y", pred="p").metrics("f1", by="trial", ci=0.95)
-    return covered(query.collect(), "f1", accuracy)
-
-
-def segments(rates, n, trials, random):
-    """Segments of n rows each, all positive, that are selected at these rates."""
-    hits = random.binomial(n, rates, (trials, len(rates))).ravel()
-    cells = np.column_stack([hits, 0 * hits, n - hits, 0 * hits])
-    trial, group = np.divmod(np.arange(len(hits)), len(rates))
-    return counted(cells, trial=trial, group=group)
-
-
-def disparity(measure, own, n, trials, random):
-    evaluation = segments([0.5, own], n, trials, random)
-    found = evaluation.disparity("recall", by="group", within="trial", reference=0).collect()
-    return covered(
-        found.filter(group=1), measure, own - 0.5 if measure == "difference" else own * 2
-    )
-
-
-def fairness(measure, spread, n, trials, random):
-    rates = np.linspace(0.5 - spread / 2, 0.5 + spread / 2, 6)
-    found = segments(rates, n, trials, random).fairness(by="group", within="trial").collect()
-    truth = spread if measure == "difference" else rates[0] / rates[-1]
-    return covered(found, f"demographic_parity_{measure}", truth)
-
-
-@dataclass
-class Study:
-    what: str
-    method: str
-    simulate: Callable[..., float]
-    settings: Sequence[float]
+    def draw(self, auc, trials, random):
+        row, normal = np.arange(self.rows * trials), partial(self.normal, random, trials)
+        sampled = 0.3 if self.weights == "classes" else self.prevalence
+        y = special.ndtr(normal()) < sampled
+        if self.fixed_positives:
+            y = row % self.rows < round(self.prevalence * self.rows)
+        noise = normal()
+        other = 0.6 * noise + 0.8 * normal()
+        weight = random.lognormal(size=len(row))
+        if self.weights == "classes":
+            weight = np.where(y, self.prevalence / sampled, (1 - self.prevalence) / (1 - sampled))
+        label = (special.ndtr(normal()) * CLASSES).astype(int)
+        wrong = (label + random.integers(1, CLASSES, len(row))) % CLASSES
+        return pl.DataFrame(
+            {
+                "trial": row // self.rows,
+                "customer": row // self.per_customer,
+                "arm": row % ARMS,
+                "y": y,
+                "s": probability(noise, y, auc, self.prevalence),
+                "other": probability(other, y, auc, self.prevalence),
+                "w": weight,
+                "label": label,
+                "guess": np.where(special.ndtr(noise) < auc, label, wrong),
+            }
+        )
 
     @property
-    def resamples(self):
-        return "bootstrap" in self.method
+    def options(self):
+        cluster = "customer" if self.per_customer > 1 else None
+        return {"weight": self.weights and "w", "cluster": cluster}
 
-    def coverages(self, n, trials, seed=0):
-        return [
-            self.simulate(setting, n, trials, np.random.default_rng([seed, n, index]))
-            for index, setting in enumerate(self.settings)
-        ]
+    def binary(self, rows):
+        return pcf.binary(rows, truth="y", score="s", threshold=self.prevalence, **self.options)
 
 
-FORCED = {"ci_method": "bootstrap"}
-GAPS = (0.0, 0.1, 0.3, 0.6)
-STUDIES = [
-    Study("accuracy", "Wilson", partial(rate, "accuracy"), RATES),
-    Study("recall", "Wilson", partial(rate, "recall"), RATES),
-    Study("accuracy, weighted", "Wilson", weighted_accuracy, RATES),
-    Study("roc_auc", "DeLong", partial(score_metric, "roc_auc"), AUCS),
-    Study(
-        "roc_auc, 20% positive", "DeLong", partial(score_metric, "roc_auc", prevalence=0.2), AUCS
-    ),
-    Study("accuracy", "bootstrap", partial(rate, "accuracy", **FORCED), RATES),
-    Study("f1", "bootstrap", partial(rate, "f1"), RATES),
-    Study("mcc", "bootstrap", partial(rate, "mcc"), RATES),
-    Study("macro f1, 4 classes", "bootstrap", macro_f1, RATES),
-    Study("roc_auc", "bootstrap", partial(score_metric, "roc_auc", **FORCED), AUCS),
-    *(
-        Study(name, "bootstrap", partial(score_metric, name), AUCS)
-        for name in ("ks", "average_precision", "log_loss", "brier", "ece")
-    ),
-    Study("disparity, difference", "Newcombe", partial(disparity, "difference"), RATES),
-    Study("disparity, ratio", "MOVER", partial(disparity, "ratio"), RATES),
-    Study("fairness, difference", "all pairs", partial(fairness, "difference"), GAPS),
-    Study("fairness, ratio", "all pairs", partial(fairness, "ratio"), GAPS),
-    Study("compare, roc_auc", "DeLong", partial(comparison, "roc_auc"), AUCS),
-    Study("compare, accuracy", "Bonett-Price", partial(comparison, "accuracy"), AUCS),
-    Study("compare, f1", "bootstrap", partial(comparison, "f1"), AUCS),
+DESIGNS = [
+    Design("24 rows", 24),
+    Design("400 rows", 400),
+    Design("5 rare", 600, 5 / 600, fixed_positives=True),
+    Design("10 rare", 600, 10 / 600, fixed_positives=True),
+    Design("1% rare", 2_000, 0.01),
+    Design("heavy weights", 600, weights="lognormal"),
+    Design("downsampled", 600, 0.02, weights="classes"),
+    Design("12 customers", 144, per_customer=12),
+    Design("100 customers", 1_200, per_customer=12),
 ]
 
 
-def slices_found_in_noise(rows, trials, seed=0):
+@cache
+def true_value(name, auc, prevalence):
+    noise = np.tile(stats.norm.ppf((np.arange(POPULATION) + 0.5) / POPULATION), 2)
+    y = np.repeat([True, False], POPULATION)
+    rows = {"y": y, "s": probability(noise, y, auc, prevalence)}
+    rows["w"] = np.where(y, prevalence, 1 - prevalence)
+    evaluation = pcf.binary(rows, truth="y", score="s", threshold=prevalence, weight="w")
+    # The quantiles leave a calibrated model a trace of calibration error.
+    return 0.0 if name == "ece" else evaluation.metrics(name).collect().row(0)[-1]
+
+
+def covered(frame, name, truth):
+    """The share of intervals that hold the truth, among the trials where there is one."""
+    defined = frame.drop_nulls(f"{name}_low")
+    low, high = defined[f"{name}_low"], defined[f"{name}_high"]
+    return ((low <= truth + 1e-12) & (truth - 1e-12 <= high)).mean()
+
+
+def metric(name, design, rows, auc):
+    found = design.binary(rows).metrics(name, by="trial", ci=0.95).collect()
+    return covered(found, found.columns[3], true_value(name, auc, design.prevalence))
+
+
+def macro_f1(design, rows, auc):
+    evaluation = pcf.multiclass(rows, truth="label", pred="guess", **design.options)
+    return covered(evaluation.metrics("f1", by="trial", ci=0.95).collect(), "f1", auc)
+
+
+def comparison(name, design, rows, auc):
+    """Of two equal models: how often they are not called different."""
+    found = design.binary(rows).compare(name, score="other", by="trial").collect()
+    return (found["p_value"] >= 0.05).mean()
+
+
+def disparity(name, design, rows, auc):
+    """Of two equal segments, which every customer spans."""
+    found = design.binary(rows).disparity(name, by="arm", within="trial", reference=0).collect()
+    return covered(found.filter(arm=1), "difference", 0.0)
+
+
+def fairness(design, rows, auc):
+    rows = rows.with_columns(region=pl.col("customer") % 4)
+    found = design.binary(rows).fairness(by="region", within="trial").collect()
+    return covered(found, "demographic_parity_difference", 0.0)
+
+
+LINEAR = ("accuracy", "recall", "precision", "f1", "mcc", "roc_auc", "ks", "average_precision")
+RESAMPLED = ("ece",)
+STUDIES = {
+    **{name: partial(metric, name) for name in (*LINEAR, "log_loss", "brier", *RESAMPLED)},
+    "macro f1": macro_f1,
+    **{f"compare, {n}": partial(comparison, n) for n in ("roc_auc", "accuracy", "f1", "log_loss")},
+    **{f"disparity, {name}": partial(disparity, name) for name in ("recall", "roc_auc")},
+    "fairness": fairness,
+}
+
+
+def coverages(studies, design, trials, aucs=AUCS):
+    """For each study, its coverage at each AUC."""
+    found = {study: [] for study in studies}
+    for auc in aucs:
+        rows = design.draw(auc, trials, np.random.default_rng([design.rows, round(auc * 100)]))
+        for study in studies:
+            few = study in RESAMPLED or (design.rows < 30 or design.fixed_positives) * (
+                "," in study
+            )
+            used = rows.filter(pl.col("trial") < trials // 4) if few else rows
+            found[study].append(STUDIES[study](design, used, auc))
+    return found
+
+
+def slices_found_in_noise(rows, trials, per_customer=1, seed=0):
     """The share of searches that report a slice where errors are unrelated to six features."""
-    random, found = np.random.default_rng(seed), 0
+    random, found, design = (
+        np.random.default_rng(seed),
+        0,
+        Design("", rows, per_customer=per_customer),
+    )
+    customer = np.arange(rows) // per_customer
     for _ in range(trials):
-        features = {f"code_{k}": random.integers(0, k, rows) for k in (2, 3, 5, 8)}
+        features = {f"code_{k}": random.integers(0, k, rows)[customer] for k in (2, 3, 5, 8)}
         features |= {f"number_{k}": random.normal(size=rows) for k in (1, 2)}
-        frame = pl.DataFrame(features | {"y": np.ones(rows, bool), "p": random.random(rows) < 0.85})
-        found += pcf.binary(frame, truth="y", pred="p").slices(features).collect().height > 0
+        right = special.ndtr(design.normal(random, 1)) < 0.85
+        table = features | {"y": np.ones(rows, bool), "p": right, "customer": customer}
+        evaluation = pcf.binary(table, truth="y", pred="p", **design.options)
+        found += evaluation.slices(features).collect().height > 0
     return found / trials
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", default="", help="a pattern that the row must match")
-    parser.add_argument(
-        "--trials", type=int, default=5_000, help="a bootstrap gets a fifth of them"
-    )
-    parser.add_argument("--write", action="store_true")
+    parser.add_argument("--only", default="", help="a pattern that the study must match")
+    parser.add_argument("--designs", default="", help="a pattern that the design must match")
+    parser.add_argument("--trials", type=int, default=2_000)
+    parser.add_argument("--write", action="store_true", help="needs all designs")
     options = parser.parse_args()
-    page = PAGE.read_text() if options.write else ""
-    for study in STUDIES:
-        start = f"| {study.what} | {study.method} |"
-        if re.search(options.only, start):
-            trials = options.trials // 5 if study.resamples else options.trials
-            found = (study.coverages(n, trials) for n in SIZES)
-            row = start + "".join(f" {min(c) * 100:.1f}-{max(c) * 100:.1f} |" for c in found)
-            print(row, flush=True)
-            page = re.sub(f"(?m)^{re.escape(start)}.*$", row, page)
+    studies = [study for study in STUDIES if re.search(options.only, study)]
+    designs = [design for design in DESIGNS if re.search(options.designs, design.name)]
+    if options.write and designs != DESIGNS:
+        parser.error("--write needs all designs")
+    columns = [coverages(studies, design, options.trials) for design in designs if studies]
+    page = PAGE.read_text()
+    print("| what |", " | ".join(design.name for design in designs), "|")
+    for study in studies:
+        cells = (f" {min(c[study]) * 100:.0f}-{max(c[study]) * 100:.0f} |" for c in columns)
+        print(row := f"| {study} |" + "".join(cells))
+        page = re.sub(rf"(?m)^\| {re.escape(study)} \| \d.*$", row, page)
     if re.search(options.only, "slices"):
-        share = slices_found_in_noise(5_000, options.trials // 5)
-        print(f"slices reports a slice in {share:.1%} of searches of noise")
-        page = re.sub(r"[\d.]+%(?= of those searches)", f"{share:.1%}", page)
+        for each, words in ((1, "of those searches"), (12, "of the searches with")):
+            share = slices_found_in_noise(6_000, options.trials // 10, each)
+            print(f"slices in noise, {each} rows to a customer: {share:.1%}")
+            page = re.sub(rf"[\d.]+%(?= {words})", f"{share:.1%}", page)
     if options.write:
         PAGE.write_text(page)
 

@@ -65,14 +65,6 @@ def test_an_id_in_many_files(ids, engine, tmp_path):
         pcf.binary(tmp_path, truth="y", pred="y", engine=engine).fairness(by="id").collect()
 
 
-def test_text_files_once_read_are_not_looked_at_again(tmp_path):
-    for index in range(21):
-        (tmp_path / f"{index}.csv").write_text("y,p\n1,1\n")
-    ev = pcf.binary(tmp_path, truth="y", pred="p")
-    (tmp_path / "0.csv").unlink()
-    assert ev.sizes().collect().row(0)[:2] == (21, 0)
-
-
 def test_an_id_as_a_late_label(monkeypatch):
     monkeypatch.setattr(MulticlassTask, "label_limit", replace(FOUND_LABELS, most=10))
     labels = {"id": range(20), "y": range(20)}

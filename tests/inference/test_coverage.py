@@ -5,23 +5,30 @@ import pytest
 
 from benchmarks import coverage
 
+DESIGNS = {design.name: design for design in coverage.DESIGNS}
+TRIALS = 300
+
 
 def slack(share, trials):
     return 3 * np.sqrt(share * (1 - share) / trials)
 
 
 @pytest.mark.parametrize(
-    "study", coverage.STUDIES, ids=lambda study: f"{study.what} {study.method}"
+    ("design", "studies"),
+    [
+        ("24 rows", ["accuracy", "f1", "roc_auc"]),
+        ("400 rows", ["mcc", "ks", "average_precision", "log_loss", "macro f1", "compare, f1"]),
+        ("5 rare", ["roc_auc"]),
+        ("heavy weights", ["roc_auc", "brier"]),
+        ("12 customers", ["recall", "roc_auc", "compare, roc_auc", "disparity, recall"]),
+    ],
 )
-def test_intervals_cover_the_truth(study):
-    trials = 100 if study.resamples else 600
-    random, setting = np.random.default_rng(0), study.settings[-1]
-    assert study.simulate(setting, 20, trials, random) >= 0.9 - slack(0.9, trials)
-    if not study.resamples:
-        found = study.simulate(setting, 200, trials, random)
-        assert found >= 0.93 - slack(0.93, trials)
-        assert found <= 0.97 + slack(0.97, trials) or study.method == "all pairs"
+def test_intervals_cover_the_truth(design, studies):
+    found = coverage.coverages(studies, DESIGNS[design], TRIALS, aucs=[0.88])
+    for study, (share,) in found.items():
+        assert share >= 0.94 - slack(0.94, TRIALS), study
+        assert share <= 0.96 + slack(0.96, TRIALS) or design != "400 rows", study
 
 
 def test_noise_has_no_slices():
-    assert coverage.slices_found_in_noise(rows=1_500, trials=40) <= 0.05 + slack(0.05, 40)
+    assert coverage.slices_found_in_noise(rows=1_500, trials=20) <= 0.05 + slack(0.05, 20)

@@ -63,6 +63,9 @@ def summands(task: Task, asked: Request) -> tuple[dict[str, Term], Term]:
     sums, formula = hoist({"": task.loss(asked)}, AGGREGATES, "summand")
     unweighted = {"mass": lit(1.0), "repeats": lit(1.0)}
     columns = {name: summand(one).substitute(unweighted) for name, one in sums.items()}
+    if task.weighted and any(part.op == "variance_sum" for part in asked.term.walk()):
+        # Its rows count by their squared weights, so the weight stays in what they add.
+        columns = {name: summand(one) / MASS for name, one in sums.items()}
     return columns, formula[""].substitute({name: total(MASS * col(name)) for name in sums})
 
 

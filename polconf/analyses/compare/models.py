@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from numbers import Real
 from typing import Any
 
 from polconf.errors import COMMAND_LINE, Limit, UsageError, option
@@ -96,7 +97,9 @@ def _inherited(own: dict[str, Any], given: dict[str, Any]) -> list[str]:
     """Nothing comes from a model that the user has said is read differently."""
     described = given.get("score_is", own["score_is"])
     threshold = own.get("threshold")
-    cuts_probabilities = own["score_is"] is None and threshold is not None and 0 <= threshold <= 1
+    cuts_probabilities = (
+        own["score_is"] is None and isinstance(threshold, Real) and 0 <= float(threshold) <= 1
+    )
     is_alike = described == own["score_is"] or (described == "probability" and cuts_probabilities)
     is_alike &= given.get("higher_is", own.get("higher_is")) == own.get("higher_is")
     possible = {
