@@ -130,13 +130,3 @@ def joined(parts: list[Rows]) -> Rows:
     if any("neg" in part for part in parts):
         parts = [part if "neg" in part else part | {"neg": ~part["pos"]} for part in parts]
     return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-
-
-def sort(values: Array) -> None:
-    values.sort()
-
-
-def sort_with_order(scores: Array) -> Array:
-    order = scores.argsort()
-    scores[:] = scores.take(order)
-    return order
