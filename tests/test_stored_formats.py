@@ -56,7 +56,7 @@ def test_a_rule_file_with_a_column_a_window_and_bins(engine):
         for low, status in zip(lows, ["fail", "pass", "fail", "insufficient"], strict=True)
     ]
     assert judged(verdict, "recall_difference <= 0.2") == [
-        (approx(8 / 10 - 5 / 10), "fail"),
+        (approx(8 / 10 - 5 / 10), "insufficient"),
         (approx(9 / 10 - 1 / 4), "insufficient"),
         (0, "pass"),
         (0, "insufficient"),
@@ -92,7 +92,7 @@ def test_a_rule_file_that_averages_and_compares_with_the_rest(animals):
     assert judged(verdict, "recall_difference >= -0.1") == [
         (approx(18 / 20 - 14 / 20), "pass"),
         (approx(8 / 10 - 24 / 30), "pass"),
-        (approx(6 / 10 - 26 / 30), "fail"),
+        (approx(6 / 10 - 26 / 30), "insufficient"),
     ]
     # An id repeats only across regions.
     assert judged(verdict, "duplicate_id == 0") == [(0, "pass")] * 3

@@ -5,7 +5,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
@@ -39,7 +38,13 @@ class Predictions(Generic[TaskT_co]):
         self, method: str, segments: Segments, chart: Callable[[Result], Figure], roles: Roles
     ) -> Display:
         """For a result that uses the rows which have these roles."""
-        return Display(method, segments.columns, chart, partial(self.sizes, roles))
+        return Display(
+            method,
+            segments.columns,
+            chart,
+            lambda: self._sizes(roles, segments.whole()),
+            segments.overlap,
+        )
 
     def require_apart(self, path: Path) -> None:
         """Refuses to write an output over one of the inputs."""
@@ -52,8 +57,10 @@ class Predictions(Generic[TaskT_co]):
 
     def sizes(self, roles: Roles, by: By = None) -> Query:
         """The rows that have these roles, and the others by the first thing that they lack."""
-        task, segments = self.task, self.segments(by)
-        lacking = task.reasons(roles)
+        return self._sizes(roles, self.segments(by))
+
+    def _sizes(self, roles: Roles, segments: Segments) -> Query:
+        task, lacking = self.task, self.task.reasons(roles)
         counts = task.sizes(roles) | {f"n_missing_{role}": task.n(lacking[role]) for role in _LACKS}
         step = reduce_rows(task, task.rows(segments), segments, counts)
         plan = Plan(step, segments.outputs, [*map(integer, counts)], segments.order, task.faults())

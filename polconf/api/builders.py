@@ -12,7 +12,7 @@ from polconf.metrics.record import Direction, Metric
 from polconf.metrics.registry import define
 from polconf.sources.databases.tables import Selected, Table
 from polconf.tasks.segments import Bins
-from polconf.tasks.windows import Window
+from polconf.tasks.windows import Moment, Window
 
 
 @checks_keywords
@@ -81,7 +81,15 @@ def bins(column: str, edges: Iterable[float]) -> Bins:
 
 @checks_keywords
 def window(
-    column: str, every: str, time_zone: str = "UTC", *, stored_in_utc: bool = False
+    column: str,
+    every: str,
+    time_zone: str = "UTC",
+    *,
+    stored_in_utc: bool = False,
+    period: str | None = None,
+    since: Moment | None = None,
+    until: Moment | None = None,
+    mature_after: str | None = None,
 ) -> Window:
     """Segments for `by=` from dates or times. Weeks start on Monday.
 
@@ -90,13 +98,19 @@ def window(
         every: "1h", "1d", "1w", "1mo", "1q" or "1y".
         time_zone: Whose calendar the windows follow. Times that have no zone are cut as they stand.
         stored_in_utc: Times that have no zone are UTC, and are first moved to `time_zone`.
+        period: For rolling windows, their length, such as "30d". Each is named by its last step.
+        since: The first window is the one that holds this date or time. A span such as "90d" means
+            that long before now.
+        until: Likewise for the last window, or "now". A gate expects rows in every window between.
+        mature_after: How long labels take, such as "90d". Until so long after a window's end, a
+            gate holds it only to rules that need no labels.
 
     >>> from datetime import date
     >>> daily = pcf.binary({"p": [1, 0], "day": [date(2026, 3, 4), date(2026, 3, 5)]}, pred="p")
     >>> daily.metrics("selection_rate", by=pcf.window("day", "1mo")).collect().row(0)
     (datetime.date(2026, 3, 1), 2, 0, 0.5)
     """
-    return Window(column, every, time_zone, stored_in_utc)
+    return Window(column, every, time_zone, stored_in_utc, period, since, until, mature_after)
 
 
 @checks_keywords

@@ -86,6 +86,12 @@ class _Columns:
     stored_in_utc: Annotated[
         bool, Option("--stored-in-utc", help="Times that have no zone are UTC.")
     ] = False
+    period: Annotated[str | None, Option(help="The length of rolling windows, such as 30d.")] = None
+    since: Annotated[str | None, Option(help="The first window: a date, or 7d before now.")] = None
+    until: Annotated[str | None, Option(help="The last window: likewise, or now.")] = None
+    mature_after: Annotated[
+        str | None, Option(help="How long a gate waits for a window's labels, such as 90d.")
+    ] = None
     engine: Annotated[str | None, Option(help="polars or duckdb.")] = None
     memory_limit: Annotated[str | None, Option(help="Such as 1GB; larger sorts spill.")] = None
 
@@ -195,8 +201,16 @@ class Inputs(ReadingOptions, DatabaseOptions, _Columns):
             raise UsageError("This command is for one label in each row. Use per-class for lists.")
         return evaluation
 
-    def segments(self, evaluation: Evaluation) -> list[str | Key]:
-        return self.keys(evaluation, self.by)
+    @property
+    def _of_windows(self) -> dict[str, str | None]:
+        return {name: vars(self)[name] for name in ("period", "since", "until", "mature_after")}
+
+    def segments(self, evaluation: Evaluation, within: list[str] | None = None) -> list[str | Key]:
+        """Those of --by. The window that options such as --period are for may be `within`."""
+        by = self.keys(evaluation, self.by)
+        if not any(isinstance(key, Window) for key in (*by, *self.keys(evaluation, within))):
+            self._refuse("a window of time; add one such as --by ts:1d", **self._of_windows)
+        return by
 
     def keys(self, evaluation: Evaluation, values: list[str] | None) -> list[str | Key]:
         """Segment columns, windows and bins. A real column keeps its comma or colon."""
@@ -213,7 +227,9 @@ class Inputs(ReadingOptions, DatabaseOptions, _Columns):
         try:
             edges = tuple(map(float, parts))
         except ValueError:
-            return Window(column, ":".join(parts), self.time_zone, self.stored_in_utc)
+            return Window(
+                column, ":".join(parts), self.time_zone, self.stored_in_utc, **self._of_windows
+            )
         return Bins(column, edges)
 
     @staticmethod

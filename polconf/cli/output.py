@@ -104,7 +104,7 @@ def _with_footer(query: pcf.Query, frame: pl.DataFrame) -> tuple[pl.DataFrame, s
     if display.sizes is None:
         return frame, ""
     # Only these rows are known to hold each row of the input once, which spares a scan.
-    if display.method == "metrics" and not frame["n_missing"].sum():
+    if display.method == "metrics" and not display.overlap and not frame["n_missing"].sum():
         whole = frame.filter(scope="overall") if len(query.keys) > len(display.by) else frame
         sizes = {"n": whole["n"].sum(), "n_missing": 0}
     else:

@@ -13,9 +13,12 @@ from polconf.metrics.registry import BUILT_IN, request
 
 RULE_LENGTH = Limit(200, "characters in a rule", "Write one bound in each.")
 
+FEATURE_DRIFT = r"(psi|js) *\((.*\S.*)\)"
+"""A subject that names a column, which may hold any character."""
+
 _COMPARISONS = {">=": "ge", "<=": "le", "==": "eq", "!=": "ne", ">": "gt", "<": "lt"}
 _RULE = re.compile(
-    r"(?P<subject>[a-z_][\w .,()+-]*)(?P<comparison>[<>]=?|[=!]=)\s*"
+    rf"(?P<subject>{FEATURE_DRIFT}\s*|[a-z_][\w .,()+-]*)(?P<comparison>[<>]=?|[=!]=)\s*"
     r"(?P<bound>[+-]?(?:\d+(?:\.\d*)?|\.\d+)(?:e[+-]?\d+)?)",
     re.ASCII | re.IGNORECASE,
 )

@@ -36,6 +36,8 @@ class Display:
     chart: Callable[[Result], Figure] | None = None
     sizes: Callable[[], Query] | None = None
     """How many rows of the input it uses, and why it leaves out the others."""
+    overlap: bool = False
+    """Whether a row of the input is in several segments."""
 
 
 class Query(ABC):

@@ -60,7 +60,9 @@ def reduce_rows(
     of_table = {name: of_all(split(term)) for name, term in (flags | dict(whole or {})).items()}
 
     few = [] if cell_columns else [name for name in task.cell_columns if name in used]
-    cells = Aggregate(rows, [*segments.keys, *cell_columns], split.parts, "cells", few)
+    cells = segments.cells(
+        Aggregate(rows, [*segments.keys, *cell_columns], split.parts, "cells", few)
+    )
     settled = {role: label for role, label in task.typed_labels().items() if role in cell_columns}
     checked = derive(derive(cells, settled, "typed_cells"), of_table, "checked_cells")
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import pairwise
 from numbers import Real
 from typing import TypeAlias
@@ -13,8 +14,34 @@ import polars as pl
 
 from polconf.errors import Limit, UsageError, listing
 from polconf.ir.plan import Output
-from polconf.ir.steps import CardinalityLimit, Stack, Step, Table, keep
-from polconf.ir.terms import Term, bucket, cases, col, lit, null_like, position, when
+from polconf.ir.steps import (
+    Aggregate,
+    CardinalityLimit,
+    Filter,
+    Join,
+    Select,
+    Stack,
+    Step,
+    Table,
+    Values,
+    derive,
+    keep,
+)
+from polconf.ir.terms import (
+    AGGREGATES,
+    TRUE,
+    Term,
+    all_of,
+    bucket,
+    cases,
+    col,
+    largest,
+    lit,
+    null_like,
+    position,
+    when,
+)
+from polconf.ir.two_stage import combined
 from polconf.tasks.columns import at_precision, require_numeric
 
 BIN_EDGES = Limit(1_000, "edges of bins", "Use coarser bins.")
@@ -46,6 +73,19 @@ class Key:
         if isinstance(dtype, pl.Enum) and len(dtype.categories):
             return position(shown, dtype.categories.to_list())
         return shown
+
+    @property
+    def copies(self) -> int:
+        """A row is in its own segment and, in a rolling window, in those that follow."""
+        return 1
+
+    def moved(self, group: Term, steps: Term) -> Term:
+        """The group so many steps later."""
+        return group
+
+    def wanted(self, group: Term, *, as_input: bool) -> Term:
+        """Where a group is in the result or, `as_input`, gives rows to one that is."""
+        return TRUE
 
 
 @dataclass(frozen=True)
@@ -95,7 +135,7 @@ class Segments:
     def __init__(
         self, source: Table, by: By, *, totals: bool = False, limit: Limit | None = SEGMENTS
     ) -> None:
-        self.by, self.limit = as_keys(by), limit
+        self.by, self.limit, self._source = as_keys(by), limit, source
         self.keys = [f"segment_{index + 1}" for index in range(len(self.by))]
         self.reads = {
             f"raw_{name}": source.resolve(key.column, "bin" if isinstance(key, Bins) else None)
@@ -105,6 +145,24 @@ class Segments:
         self.totals = totals
         # `keys` group the rows; `names` tell apart the rows of a result, totals included.
         self.names = [*self.keys, "scope_id"] if totals else self.keys
+        self.overlap = any(key.copies > 1 for key in self.by)
+        """Whether a row is in several segments."""
+        # A total takes each row once. A subclass with scopes of its own takes rows as they come.
+        self._rolls_cells = totals and type(self).expand is Segments.expand
+        self._unrolled: dict[Step, Step] = {}
+
+    @cached_property
+    def kept(self) -> Term:
+        """Over the raw columns: the rows that are in any segment."""
+        keyed = zip(self.by, self.groups.values(), strict=True)
+        return all_of(key.wanted(group, as_input=True) for key, group in keyed)
+
+    def whole(self) -> Segments:
+        """One segment, of the rows that are in any of these."""
+        one = Segments(self._source, None)
+        if self.kept != TRUE:
+            one.reads, one.kept = self.reads, self.kept
+        return one
 
     @property
     def limits(self) -> list[CardinalityLimit]:
@@ -143,7 +201,60 @@ class Segments:
             | {"scope_id": lit(index)}
             for index, (_, kept) in enumerate(self._scopes)
         ]
-        return Stack(step, variants, "with_totals")
+        # The step may have lost the latest rows, which may have no label yet.
+        rows = next((one for one in step.walk() if one in self._unrolled), None)
+        return self._rolled(Stack(step, variants, "with_totals"), rows)
+
+    def in_windows(self, rows: Step) -> Step:
+        """Each clean row again for each rolling window that holds it."""
+        if not self.overlap:
+            return rows
+        self._unrolled[rolled := rows if self._rolls_cells else self._rolled(rows)] = rows
+        return rolled
+
+    def each_row_once(self, rows: Step) -> Step:
+        """The step that `in_windows` was given."""
+        return self._unrolled.get(rows, rows)
+
+    def _rolled(self, step: Step, all_rows: Step | None = None) -> Step:
+        for name, key, _ in self._each():
+            if key.copies > 1:
+                own, steps, names = col(name), col("steps_later"), step.names
+                dated = derive(step, {"last_step": largest(own).over()}, "with_last_step")
+                if all_rows is not None:
+                    dated = Join(step, Aggregate(all_rows, (), {"last_step": largest(own)}), ())
+                later = Values({"steps_later": range(key.copies)}, "steps")
+                moved = {name: key.moved(own, steps)}
+                step = derive(Join(dated, later, (), title="repeated"), moved, "moved")
+                # No window ends after the data does, so that a gate sees a feed stop.
+                reached = (own <= col("last_step")) & key.wanted(own, as_input=False)
+                step = Filter(step, steps.eq(0) & own.is_null() | reached, "within_reach")
+                step = Select(step, keep(names), "rolling_windows")
+        return step
+
+    def cells(self, cells: Aggregate) -> Step:
+        """The same grouping of clean rows. Where it can, it rolls the groups and not the rows."""
+        rolling = {name for name, key, _ in self._each() if key.copies > 1}
+
+        def is_plain(terms: Iterable[Term]) -> bool:
+            parts = (part for term in terms for part in term.walk())
+            return not any(p.op == "over" or (p.op == "col" and p.value in rolling) for p in parts)
+
+        def unrolled(step: Step) -> Step | None:
+            if step in self._unrolled:
+                return self._unrolled[step]
+            if not isinstance(step, Select):
+                return None
+            plain = is_plain(term for name, term in step.columns.items() if term != col(name))
+            below = unrolled(step.input) if plain else None
+            return None if below is None else replace(step, input=below)
+
+        is_rolled = self.overlap and not self._rolls_cells
+        rows = unrolled(cells.input) if is_rolled and is_plain(cells.columns.values()) else None
+        if rows is None:
+            return cells
+        sums = {name: _of_groups(term, name) for name, term in cells.columns.items()}
+        return Aggregate(self._rolled(replace(cells, input=rows)), cells.keys, sums, "window_cells")
 
     @property
     def outputs(self) -> list[Output]:
@@ -162,3 +273,12 @@ class Segments:
     def order(self) -> list[Term]:
         keys = [key.order(col(name), dtype) for name, key, dtype in self._each()]
         return [col("scope_id"), *keys] if self.totals else keys
+
+
+def _of_groups(aggregate: Term, name: str) -> Term:
+    """An aggregate, or a cast of one, over groups that each hold it in this column."""
+    if aggregate.op == "cast":
+        return _of_groups(aggregate.args[0], name).cast(aggregate.value)
+    assert aggregate.op in AGGREGATES
+    whole = combined(aggregate, name)
+    return whole.cast("int") if aggregate.op == "count" else whole

@@ -440,12 +440,14 @@ class Task(ABC):
         step: Step = self.scan(read, [*segments.limits, *self.limits])
         if self.kept != TRUE:
             step = Filter(step, self.kept, "nonzero_rows")
+        if segments.kept != TRUE:
+            step = Filter(step, segments.kept, "rows_in_range")
         for name, term in self.prepared.items():
             step = derive(step, {name: term}, "prepared_rows", reused=True)
         step = Select(step, segments.groups | self.definitions | dict(columns or {}), "clean_rows")
         for more in self.derived:
             step = derive(step, more, "probabilities", reused=True)
-        return step
+        return segments.in_windows(step)
 
     def mass_output(self, name: str, term: Term | None = None) -> Output:
         """Counts are integers until they are weighted."""

@@ -33,7 +33,8 @@ ROWS = ["rows.parquet", "--truth", "y", "--score", "s"]
         (["--rule", "recall >= 0.7", "--by", "g"], 3),
         (["--rule", "recall >= 0.7", "--by", "g", "--min-n", "5"], 0),
         (["--rule", "recall_ratio >= 0.8", "--by", "g", "--reference", "b", "--min-n", "5"], 0),
-        (["--rule", "recall_ratio >= 0.8", "--by", "g", "--min-n", "5"], 1),
+        (["--rule", "recall_ratio >= 0.8", "--by", "g", "--min-n", "5"], 3),
+        (["--rule", "selection_rate_ratio >= 0.8", "--by", "g", "--min-n", "5"], 1),
         (["--rule", "score_psi == 0", "--baseline", "rows.parquet"], 0),
     ],
 )
@@ -140,7 +141,7 @@ def test_bins_late_labels_and_reading_options(cli, tmp_path):
             "CHECKS",
             ["check", "--rule", "recall > 0"],
         ),
-        ("polconf.analyses.drift", "DRIFT_SEGMENTS", ["drift", "--baseline", "rows.parquet"]),
+        ("polconf.analyses.drift.side", "DRIFT_SEGMENTS", ["drift", "--baseline", "rows.parquet"]),
     ],
 )
 def test_an_id_given_as_a_segment_is_refused(cli, monkeypatch, module, limit, command):

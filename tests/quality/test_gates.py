@@ -109,7 +109,7 @@ def test_counts_are_exact_in_small_segments():
 
 def test_rounding_does_not_tip_a_rule():
     rules = ["recall_drop <= 0.02", "recall_drop < 0.02", "recall_change >= -0.01"]
-    verdict = check(rules, cells(88, 9, 12, 9), baseline=cells(90, 9, 10, 9))
+    verdict = check(rules, cells(8_800, 9, 1_200, 9), baseline=cells(9_000, 9, 1_000, 9))
     assert statuses(verdict) == ["pass", "fail", "fail"]
 
 
@@ -265,7 +265,11 @@ def test_rules_on_intervals(engine):
 
 def test_rules_on_disparities(engine):
     verdict = check(
-        ["recall_ratio >= 0.8", "fpr_difference_low <= 0"], engine=engine, by="g", against="largest"
+        ["recall_ratio >= 0.8", "fpr_difference_low <= 0"],
+        engine=engine,
+        by="g",
+        against="largest",
+        ci=0.9,
     )
     assert verdict.table.select("status", "n").rows()[:4] == [
         ("pass", 50),
@@ -313,3 +317,86 @@ def test_segments_are_compared_within_each_window():
         nothing,
         "fail",
     ]
+
+
+def test_rules_on_features(run):
+    name, random = "Größe (cm) > 0", np.random.default_rng(0)
+
+    def sample(shift):
+        heights = pl.Series(name, random.normal(shift, size=1_000))
+        channel = pl.Series("channel", random.choice(["web", "shop"], 1_000))
+        return cells(250, 250, 250, 250).with_columns(heights, channel)
+
+    now = sample(1).with_columns(s=pl.when(pl.row_index() % 2 == 0).then("s"))
+    rules = [f"psi({name}) <= 0.2", "psi(channel) <= 0.2", "JS( channel ) <= 0.1"]
+    verdict = run.binary(now, truth=None, score="s").evaluation.check(rules, baseline=sample(0))
+    assert statuses(verdict) == ["fail", "pass", "pass"]
+    # Normal distributions that lie one deviation apart have a PSI of 1, less what bins hide.
+    assert verdict.table["value"][0] == pytest.approx(0.93, abs=0.15)
+
+
+def test_a_feature_that_goes_missing_has_drifted():
+    before = cells(250, 250, 250, 250).with_columns(x=pl.row_index().cast(float))
+    now = before.with_columns(x=pl.when(pl.row_index() % 2 == 0).then("x"))
+    assert check("psi(x) <= 0.2", now, baseline=before).status == "fail"
+
+
+def test_min_n_counts_clusters(run):
+    # 10 customers with 20 rows each, of whom 5 are positive.
+    data = cells(80, 20, 20, 80).sort("y").with_columns(customer=pl.row_index() // 20)
+    evaluation = run.binary(data, truth="y", score="s", cluster="customer").evaluation
+    verdict = evaluation.check(["recall > 0", "score_psi < 1", "fp <= 20"], baseline=data)
+    assert verdict.table.select("n", "note").rows() == [
+        (5, "5 clusters, 30 needed"),
+        (10, "10 clusters, 30 needed"),
+        (200, None),
+    ]
+
+
+def test_rules_on_estimates(engine):
+    # A score of 0.8 is right 80% of the time, and one of 0.2 is wrong 20% of the time.
+    scores = {0.9: 0.8, 0.7: 0.8, 0.3: 0.2, 0.1: 0.2}
+    before, now = (
+        cells(*counts).with_columns(pl.col("s").replace(scores))
+        for counts in [(400, 100, 100, 400), (100, 0, 0, 400)]
+    )
+    evaluation = pcf.binary(now.drop("y"), score="s", engine=engine)
+    rules = ["estimated_recall >= 0.7", "estimated_precision_low >= 0.6"]
+    verdict = evaluation.check(rules, baseline=pcf.binary(before, truth="y", score="s"))
+    assert verdict.table["value"][0] == pytest.approx(80 / (80 + 80))
+    assert verdict.table.select("status", "n").rows() == [("fail", 160), ("pass", 100)]
+    assert evaluation.check(
+        rules, baseline=pcf.binary(before, truth="y", score="s"), min_n=101
+    ).table["note"][1] == ("100 expected rows predicted positive, 101 needed")
+    unscored = now.with_columns(s=pl.when(pl.row_index() % 2 == 0).then("s"))
+    assert statuses(check(rules, unscored, baseline=before)) == ["insufficient"] * 2
+    with pytest.raises(pcf.UsageError, match="baseline="):
+        evaluation.check(rules)
+
+
+def test_a_summary_does_not_pass_on_a_value_that_its_error_could_overturn(engine):
+    # One cell of the grid holds 50 positives and 50 negatives, so the AUC is 0.875 +- 0.125.
+    scores = {0.7: 0.3 + 1e-12}
+    exact = pcf.binary(
+        cells(50, 50, 50, 50).with_columns(pl.col("s").replace(scores)),
+        truth="y",
+        score="s",
+        engine=engine,
+    )
+    saved = pcf.from_summary(exact.summary().collect())
+    rules = [
+        "roc_auc >= 0.7",
+        "roc_auc >= 0.8",
+        "roc_auc >= 0.9",
+        "roc_auc <= 0.7",
+        "roc_auc_error <= 0.1",
+    ]
+    verdict = saved.check(rules)
+    assert statuses(verdict) == ["pass", "insufficient", "insufficient", "fail", "fail"]
+    assert verdict.table["value"].to_list() == [0.875] * 4 + [0.125]
+    assert "an error of up to 0.1" in verdict.table["note"][1]
+    assert statuses(exact.check(rules[:4])) == ["pass", "fail", "fail", "fail"]
+    drops = ["roc_auc_drop <= 0.2", "roc_auc_drop <= 0.3"]
+    assert statuses(exact.check(drops, baseline=saved)) == ["insufficient", "pass"]
+    with pytest.raises(pcf.UsageError, match="only a saved summary"):
+        exact.check(rules[-1])

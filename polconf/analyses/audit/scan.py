@@ -105,6 +105,8 @@ class TaskAudit:
         multipliers = [role for role in ("weight", "count") if f"raw_{role}" in task.reads]
         given = {f"given_{role}": col(f"raw_{role}").cast("double") for role in multipliers}
         rows = task.rows(segments, given | self.given | keep(list(reads)), reads)
+        # A row is no duplicate of its own copy in the next rolling window.
+        rows = segments.each_row_once(rows)
         keys = [name for name in task.cell_columns if name != "has_score"]
         columns: dict[str, Term] = {}
         parts: dict[str, Term] = {}
@@ -134,14 +136,16 @@ class TaskAudit:
             parts |= spread("id", shown, col("shares_id"))
 
         wanted = {name: term for name, term in parts.items() if name in used}
-        step = Aggregate(
-            derive(rows, columns, "inspected_rows"),
+        cells = Aggregate(
+            segments.in_windows(derive(rows, columns, "inspected_rows")),
             [*segments.keys, *keys],
             {"n": task.n().cast("int")} | wanted,
             "cells",
         )
         return derive(
-            step, task.typed_labels() | ({} if "state" in keys else {"state": lit(FINE)}), "typed"
+            segments.cells(cells),
+            task.typed_labels() | ({} if "state" in keys else {"state": lit(FINE)}),
+            "typed",
         )
 
     def known_labels(self, records: Step, twin: Term) -> tuple[Step, Term]:

@@ -46,7 +46,9 @@ class GateRun:
         gate, task = self.gate, self.data.task
         for rule, target in gate.targets.items():
             problem = None
-            if target.uses_baseline and self.baseline is None:
+            if target.estimated and (self.baseline is None or gate.per_class):
+                problem = f"needs a binary task, and labelled rows as {option('baseline')}."
+            elif target.uses_baseline and self.baseline is None:
                 problem = f"compares with a baseline. Give {option('baseline')}."
             elif target.family == "change" and self.baseline and not self.baseline.task.has_truth:
                 if "truth" in (target.roles(task.roles) or ()):
@@ -59,8 +61,10 @@ class GateRun:
                 problem = "is for two classes. Bound a disparity, such as accuracy_ratio."
             if problem:
                 raise UsageError(f"{rule.text!r} {problem}")
-        if gate.per_class and not (task.has_classes and task.exclusive):
-            raise UsageError(f"{option('per_class')} is for a multiclass task. Drop it.")
+        if gate.per_class and not task.has_classes:
+            raise UsageError(
+                f"{option('per_class')} is for a multiclass or multilabel task. Drop it."
+            )
         if gate.average is not None and not task.has_classes:
             raise UsageError(f"{option('average')} is for several classes. Drop it.")
 
@@ -90,13 +94,14 @@ class GateRun:
 
         measures: dict[Family, Callable[[RuleTarget], RuleValues]] = {
             "size": now.size,
-            "metric": lambda t: now.metric(t.metrics[0], t.interval),
+            "metric": now.level,
         }
         if audit is not None:
             measures["audit"] = lambda target: audit.values(target, now)
         if before is not None:
             earlier = AgainstBaseline(now, before)
             measures |= {"change": earlier.change, "drift": earlier.drift}
+            measures["estimate"] = earlier.estimate
         if self.groups:
             between = BetweenSegments(now, self.windows, self.groups, expected)
             measures |= {"disparity": between.disparity, "fairness": between.fairness}
@@ -106,10 +111,7 @@ class GateRun:
             for rule, target in gate.targets.items()
         }
 
-        every_key = pl.DataFrame(schema=expected.schema)
-        table = pl.concat([every_key, judge(gate, measured, expected)], how="diagonal")
-        is_warning = pl.col("rule").is_in([rule.text for rule in gate.warnings])
-        warned = pl.when(is_warning & (pl.col("status") != "pass")).then(pl.lit("warn"))
-        table = table.with_columns(status=warned.otherwise("status"))
+        checks, not_due = judge(gate, measured, expected, now.task.roles)
+        table = pl.concat([pl.DataFrame(schema=expected.schema), checks], how="diagonal")
         shown = {name: column for name, column in self.shown.items() if name in table.columns}
-        return Verdict(table.select(*shown, *COLUMNS).rename(shown), now.sizes())
+        return Verdict(table.select(*shown, *COLUMNS).rename(shown), now.sizes(), not_due)

@@ -77,7 +77,7 @@ class BetweenSegments:
         if gap != "gap":
             shown = pl.when(_IS_REFERENCE).then(gap).otherwise(target.column)
         found = self._disparities.filter(metric=self.measured.asked(name).column)
-        found = found.select(*self.keys, "is_reference", "reference_value", shown=shown)
+        found = found.select(*self.keys, "is_reference", "reference_value", "p_value", shown=shown)
         rows = left_join(own.rows, found, self.keys)
         if self.gate.against == "rest":
             rows, other = self._beside_the_rest(rows, name), "the other segments"
@@ -92,7 +92,10 @@ class BetweenSegments:
         values = RuleValues.of(
             rows, self.keys, value=value, down=down, up=up, **against_other(other)
         )
-        return self._unless_one_prediction(values, target)
+        # The best segment is picked by the data, so that a test stands for all pairs.
+        pairs = pl.len().over(self._within) / 2 if self.gate.compared_with == "best" else 1
+        tests = found.select(*self.keys, pl.col("p_value") * pairs)
+        return self._unless_one_prediction(values, target).tested_by(lambda: tests)
 
     def _beside_the_rest(self, rows: pl.DataFrame, name: str) -> pl.DataFrame:
         measured, tallies = self.measured, pl.exclude(self.keys)
@@ -141,7 +144,26 @@ class BetweenSegments:
         criteria = self._criteria.select(*self.windows, value=target.column)
         rows = left_join(rows, criteria, self.windows)
         values = RuleValues.of(rows, self.windows, **{n: pl.col(n) for n in ("value", *fields)})
-        return self._unless_one_prediction(values, target)
+        return self._unless_one_prediction(values, target).tested_by(lambda: self._pairs(target))
+
+    def _pairs(self, target: RuleTarget) -> pl.DataFrame:
+        """Tests of each segment against the best, which allow for all pairs and rates."""
+        gate, names = self.gate, target.metrics
+        query = disparity(
+            self.measured.data, names, self._compared, gate.averaging, gate.confidence, None, "best"
+        )
+        rows = rename_keys(query.collect(), [*self.windows, *self.groups])
+        own = gap = pl.col("difference").abs()
+        if "_ratio" in target.column:
+            ends = ("value", "reference_value")
+            own = (pl.min_horizontal(ends) / pl.max_horizontal(ends)).fill_nan(1.0)
+            gap = -own
+        tests = pl.len().over(self._within)
+        return rows.select(
+            *self.windows,
+            p_value=pl.col("p_value") * tests * (tests / len(names) - 1) / 2,
+            own_value=pl.when(gap < gap.max().over(self._within)).then(own),
+        )
 
     def _unless_one_prediction(self, values: RuleValues, target: RuleTarget) -> RuleValues:
         """A model that gives nearly everyone the same answer treats all segments alike."""

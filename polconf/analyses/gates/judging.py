@@ -8,21 +8,22 @@ from collections.abc import Mapping
 import polars as pl
 
 from polconf.analyses.frames import left_join
+from polconf.analyses.gates.chance import allow_for_chance
 from polconf.analyses.gates.missing_windows_and_segments import ExpectedSegments
 from polconf.analyses.gates.rule_files import Gate
-from polconf.analyses.gates.values import DOWN, UP, VALUE, N, RuleValues, note_where, whole
+from polconf.analyses.gates.values import DOWN, UP, VALUE, N, RuleValues, holds, note_where, whole
+from polconf.metrics.record import Roles
 from polconf.metrics.rules import Rule
 
-# Sums differ by this much between engines, and 0.9 - 0.88 is a little over 0.02.
-_ROUNDING = 1e-12
 _BOUND, _HOLDS, _NOTE = pl.col("bound"), pl.col("holds"), pl.col("note")
 
 
 def judge(
-    gate: Gate, measured: Mapping[Rule, RuleValues], expected: ExpectedSegments
-) -> pl.DataFrame:
-    """A row for each rule and segment, in the order of the rules."""
-    rules = pl.DataFrame(
+    gate: Gate, measured: Mapping[Rule, RuleValues], expected: ExpectedSegments, roles: Roles
+) -> tuple[pl.DataFrame, int]:
+    """A row for each rule and segment that is due, in the order of the rules, and how many more
+    there will be. `roles` are those of the task."""
+    about = [
         {
             "rule": rule.text,
             "bound": rule.bound,
@@ -32,9 +33,17 @@ def judge(
             "is_count": target.is_count,
             "is_about_rows": target.family in ("size", "audit"),
             "wants_high": target.wants_high_metric(rule),
+            "needs_truth": target.needs_truth(roles),
+            "no_difference": target.at_no_difference,
+            "is_warning": rule in gate.warnings,
         }
         for rule, target in gate.targets.items()
-    ).with_row_index("place")
+    ]
+    rules = (
+        pl.DataFrame(about, infer_schema_length=None)
+        .cast({"no_difference": pl.Float64})
+        .with_row_index("place")
+    )
     alike: dict[tuple[tuple[str, ...], int | None], dict[int, pl.DataFrame]] = defaultdict(dict)
     for place, rule in enumerate(gate.targets):
         values = measured[rule]
@@ -48,20 +57,22 @@ def judge(
         wanted = wanted.join(grid, how="cross", maintain_order="left_right")
         parts.append(left_join(wanted, rows, ["place", *keys]))
     table = pl.concat(parts, how="diagonal").sort("place", maintain_order=True)
-    return _with_status(table, gate.min_n)
-
-
-def holds(value: pl.Expr) -> pl.Expr:
-    """Null where the value is."""
-    excess = value - _BOUND
-    return (
-        pl.when(excess.abs() <= _ROUNDING * _BOUND.abs())
-        .then("holds_at")
-        .when(excess > 0)
-        .then("holds_above")
-        .when(excess < 0)
-        .then("holds_below")
+    table = _with_status(table, gate.min_n)
+    status, is_warning = pl.col("status"), pl.col("is_warning")
+    early = expected.not_yet_due(table)
+    if (early | table["is_warning"]).all() and early.any():
+        # A gate does not pass on nothing.
+        waiting = {"status": "insufficient", "note": "it is too early to judge this window"}
+        table = table.with_columns(
+            pl.when(early).then(pl.lit(text)).otherwise(name).alias(name)
+            for name, text in waiting.items()
+        )
+        early &= False
+    table = allow_for_chance(
+        table.filter(~early), [measured[r] for r in gate.targets], expected, gate.ci
     )
+    warned = pl.when(is_warning & (status != "pass")).then(pl.lit("warn")).otherwise(status)
+    return table.with_columns(status=warned), int(early.sum())
 
 
 def _with_status(rows: pl.DataFrame, min_n: int) -> pl.DataFrame:

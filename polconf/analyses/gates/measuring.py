@@ -15,18 +15,19 @@ from polconf.analyses.frames import left_join, rename_keys
 from polconf.analyses.gates.missing_rows import RowNeed, lost_by_class, with_reach
 from polconf.analyses.gates.rule_files import Gate
 from polconf.analyses.gates.targets import RuleTarget, denominators, rows_called
-from polconf.analyses.gates.values import VALUE, RuleValues
-from polconf.analyses.intervals.estimates import estimate
+from polconf.analyses.gates.values import DOWN, UP, VALUE, RuleValues, fewest
+from polconf.analyses.intervals.estimates import clusters_of, estimate
+from polconf.errors import UsageError
 from polconf.ir.plan import Output, Plan, double, integer
-from polconf.ir.steps import Step
-from polconf.ir.terms import TRUE, Term
+from polconf.ir.steps import Aggregate, Filter, Step
+from polconf.ir.terms import TRUE, Term, count
 from polconf.metrics.record import COUNTS, Roles
 from polconf.metrics.registry import Request, request
 from polconf.queries.query import Display, collect
 from polconf.tasks.reduce import reduce_rows
-from polconf.tasks.segments import Key
+from polconf.tasks.segments import Key, Segments
 from polconf.tasks.summary import Needs, Summary
-from polconf.tasks.task import Task
+from polconf.tasks.task import CLUSTER, Task
 
 _ALL = pl.col("all_rows")
 
@@ -54,6 +55,7 @@ class Measurements:
         names += ["roc_auc" for name in names if request(name).metric.name == "ks"]
         self._selection = self.task.select(names, per_class=gate.per_class) if names else None
         self._asked = {one.column: one for one in self._selection.asked} if self._selection else {}
+        self._cluster_counts: dict[RowNeed, pl.DataFrame] = {}
         self._lost: dict[RowNeed, pl.DataFrame] = {}
 
     def asked(self, name: str) -> Request:
@@ -72,8 +74,8 @@ class Measurements:
     @property
     def _roles(self) -> Roles:
         """What a row must have for all the rules to use it."""
-        drifting = (t.roles(self.task.roles) for t in self.targets if t.family == "drift")
-        roles = frozenset().union(*filter(None, drifting), *(a.roles for a in self._asked.values()))
+        compared = (t.roles(self.task.roles) for t in self.targets if t.uses_baseline)
+        roles = frozenset().union(*filter(None, compared), *(a.roles for a in self._asked.values()))
         return (
             roles if roles and ("score" not in roles or self.task.has_scores) else self.task.roles
         )
@@ -103,11 +105,7 @@ class Measurements:
         """The tallies, each metric as `value_<metric>`, and the rows behind it."""
         task, segments, gate = self.task, self.segments, self.gate
         if self._selection is None:
-            counts = {name: task.n(where) for name, where in self._tallies.items()}
-            step = reduce_rows(task, task.rows(segments), segments, counts)
-            faults = task.faults() if self._is_strict else []
-            plan = Plan(step, segments.internal_outputs, [*map(integer, counts)], [], faults)
-            return rename_keys(collect(plan, self.data.engine), self.segment_keys)
+            return rename_keys(self._tallied(segments), self.segment_keys)
         ranged = [
             self.asked(t.metrics[0]) for t in self.targets if t.family == "metric" and t.interval
         ]
@@ -125,9 +123,18 @@ class Measurements:
 
         return query_of(estimates, self.data.engine, Display("check"), finished).collect()
 
+    def _tallied(self, segments: Segments) -> pl.DataFrame:
+        task = self.task
+        counts = {name: task.n(where) for name, where in self._tallies.items()}
+        step = reduce_rows(task, task.rows(segments), segments, counts)
+        faults = task.faults() if self._is_strict else []
+        plan = Plan(step, segments.internal_outputs, [*map(integer, counts)], [], faults)
+        return collect(plan, self.data.engine)
+
     def _counts(self, summary: Summary) -> Iterable[Output]:
         for asked in self._asked.values():
-            yield integer(f"rows_{asked.column}", summary.n(asked))
+            behind = clusters_of(asked) if self._counts_clusters(asked) else summary.n(asked)
+            yield integer(f"rows_{asked.column}", behind)
         for roles in () if summary.averaged else {asked.roles for asked in self._asked.values()}:
             rows = zip(COUNTS, summary.counts(roles, "rows"), strict=True)
             yield from (double(_count_name(cell, roles), term) for cell, term in rows)
@@ -144,10 +151,11 @@ class Measurements:
 
     def sizes(self) -> dict[str, int]:
         """Of the whole table, as `sizes` gives them."""
+        counts = self._tallied(self.segments.whole()) if self.segments.overlap else self.counts
         names = [name for name in self._tallies if name.startswith("n_missing_")]
-        lacking = self.counts.select(pl.col(names).sum()).row(0, named=True)
+        lacking = counts.select(pl.col(names).sum()).row(0, named=True)
         left_out = sum(lacking.values())
-        return {"n": int(self.counts["all_rows"].sum()) - left_out, "n_missing": left_out} | lacking
+        return {"n": int(counts["all_rows"].sum()) - left_out, "n_missing": left_out} | lacking
 
     def obstacles(self, target: RuleTarget) -> pl.Series:
         """For each row of `counts`, and a rule that is not made from metrics."""
@@ -159,16 +167,41 @@ class Measurements:
         """No value, but the rows that have what a rule on drift needs."""
         need = self._need_of(target)
         assert need is not None
-        n = _ALL - pl.col(need.name)
-        return RuleValues.of(self.counts, self.segment_keys, n=n, obstacle=self.obstacles(target))
+        rows, keys = self.counts.with_columns(obstacle=self.obstacles(target)), self.segment_keys
+        fields = {"n": _ALL - pl.col(need.name), "obstacle": pl.col("obstacle")}
+        if self.task.clustered:
+            rows = left_join(rows, self._clusters(need), keys)
+            fields |= {"n": pl.col("clusters").fill_null(0), "unit": pl.lit("clusters")}
+        return RuleValues.of(rows, keys, **fields)
+
+    def _clusters(self, need: RowNeed) -> pl.DataFrame:
+        if need not in self._cluster_counts:
+            task, segments = self.task, self.segments
+            used = Filter(task.rows(segments), ~need.lacking(task), "used_rows")
+            each = Aggregate(used, [*segments.keys, CLUSTER.value], {}, "clusters")
+            step = Aggregate(each, segments.keys, {"clusters": count()}, "cluster_counts")
+            plan = Plan(step, segments.internal_outputs, [integer("clusters")], [], [])
+            found = rename_keys(collect(plan, self.data.engine), self.segment_keys)
+            self._cluster_counts[need] = found
+        return self._cluster_counts[need]
 
     def size(self, target: RuleTarget) -> RuleValues:
         complete = pl.col("complete_rows") if target.column != "n_rows" else _ALL
         value = _ALL - complete if target.column == "n_missing" else complete
         return RuleValues.of(self.counts, self.segment_keys, value=value, n=complete)
 
+    def level(self, target: RuleTarget) -> RuleValues:
+        name, column = target.metrics[0], f"value_{target.column}"
+        if not target.is_error:
+            return self.metric(name, target.interval)
+        if column not in self.table.columns:
+            raise UsageError(
+                f"{name} is exact here: only a saved summary has {target.column}. Drop the rule."
+            )
+        return self.metric(name, "_error").with_fields(doubt=pl.lit(None, pl.String))
+
     def metric(self, name: str, end: str = "") -> RuleValues:
-        """`end` is "_low" or "_high" for an end of the metric's interval."""
+        """`end` names another of its columns, such as "_low"."""
         asked, need, task = self.asked(name), self.need(name), self.task
         rows = self.table.with_columns(
             value=pl.col(f"value_{asked.column}").cast(pl.Float64),
@@ -185,10 +218,21 @@ class Measurements:
             rows = self._with_reach(rows, lost, asked, need)
             fields |= {"down": VALUE - pl.col("least"), "up": pl.col("most") - VALUE}
             fields["doubt"] = pl.col("doubt")
-        return RuleValues.of(rows, self.keys, obstacle=pl.col("obstacle"), **fields)
+        values = RuleValues.of(rows, self.keys, obstacle=pl.col("obstacle"), **fields)
+        if (error := f"value_{asked.column}_error") not in rows.columns:
+            return values
+        bound = rows[error].fill_null(0.0)
+        text = "the summary leaves an error of up to " + bound.round_sig_figs(2).cast(pl.String)
+        doubt = pl.coalesce("doubt", pl.when(bound > 0).then(text))
+        return values.with_fields(down=DOWN + bound, up=UP + bound, doubt=doubt)
+
+    def _counts_clusters(self, asked: Request) -> bool:
+        return self.task.clustered and asked.metric.kind != "count"
 
     def _rows_behind(self, asked: Request) -> dict[str, pl.Expr]:
-        """The metric's smallest denominator, in rows."""
+        """The metric's smallest denominator, in rows or clusters."""
+        if self._counts_clusters(asked):
+            return {"n": pl.col(f"rows_{asked.column}"), "unit": pl.lit("clusters")}
         if self.task.has_classes and not self.gate.per_class:
             return {"n": pl.col(f"rows_{asked.column}")}
         sizes = {
@@ -197,9 +241,7 @@ class Measurements:
             )
             for cells in denominators(asked)
         }
-        n = pl.min_horizontal(sizes.values())
-        units = (pl.when(size == n).then(pl.lit(unit)) for unit, size in sorted(sizes.items()))
-        return {"n": n, "unit": pl.coalesce(units)}
+        return fewest(sizes)
 
     def _lost_classes(self, need: RowNeed) -> pl.DataFrame | None:
         if "truth" not in need.roles or not self.counts[f"labelled_{need.name}"].sum():

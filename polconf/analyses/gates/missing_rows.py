@@ -177,7 +177,9 @@ def _reach(asked: Request, averaging: Averaging, *, averaged: bool) -> tuple[pl.
         return pl.min_horizontal(corners), pl.max_horizontal(corners)
     if metric.kind == "count":
         return VALUE, VALUE + pl.col("lost_positives")
-    if metric.kind in ("loss", "sets") or metric.statistic == "share of rows":
+    if averaged and averaging.over is not None:
+        share = pl.lit(1.0)
+    elif metric.kind in ("loss", "sets") or metric.statistic == "share of rows":
         share = pl.col("of_rows")
     elif averaged:
         share = pl.col("of_classes" if averaging.average == "macro" else "of_rows")

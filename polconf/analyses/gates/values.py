@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import polars as pl
 
 VALUE, N, DOWN, UP = pl.col("value"), pl.col("n"), pl.col("down"), pl.col("up")
+# Sums differ by this much between engines, and 0.9 - 0.88 is a little over 0.02.
+_ROUNDING = 1e-12
 _DEFAULTS = {
     "value": pl.lit(None, pl.Float64),
     # The rows behind the value, and what they are, such as "positive rows".
@@ -31,6 +33,9 @@ class RuleValues:
     rows: pl.DataFrame
     """The keys and the `FIELDS`."""
     keys: Sequence[str]
+    tests: Callable[[], pl.DataFrame] | None = None
+    """For a comparison: the keys and the `p_value` of no difference. A value that sums up several
+    has a row for each, with that one's `own_value` unless it is the one that sets the value."""
 
     @classmethod
     def of(
@@ -39,8 +44,24 @@ class RuleValues:
         columns = {name: field.cast(_TYPES[name]) for name, field in (_DEFAULTS | fields).items()}
         return cls(rows.with_columns(**columns).select(*keys, *FIELDS), keys)
 
+    def tested_by(self, tests: Callable[[], pl.DataFrame]) -> RuleValues:
+        return replace(self, tests=tests)
+
     def with_fields(self, **fields: pl.Expr | pl.Series) -> RuleValues:
         return replace(self, rows=self.rows.with_columns(**fields))
+
+
+def holds(value: pl.Expr) -> pl.Expr:
+    """Over rows that describe their rule: whether it holds at a value. Null where that is."""
+    excess = value - pl.col("bound")
+    return (
+        pl.when(excess.abs() <= _ROUNDING * pl.col("bound").abs())
+        .then("holds_at")
+        .when(excess > 0)
+        .then("holds_above")
+        .when(excess < 0)
+        .then("holds_below")
+    )
 
 
 def whole(number: pl.Expr | str) -> pl.Expr:
@@ -56,6 +77,13 @@ def note_where(rows: pl.DataFrame, condition: pl.Expr, text: pl.Expr) -> pl.Seri
     if found.is_empty():
         return notes
     return notes.scatter(found["row_place"], found.with_columns(text=text)["text"])
+
+
+def fewest(sizes: Mapping[str, pl.Expr]) -> dict[str, pl.Expr]:
+    """The fields `n` and `unit`, from the size of each denominator by what its rows are called."""
+    n = pl.min_horizontal(sizes.values())
+    units = (pl.when(size == n).then(pl.lit(unit)) for unit, size in sorted(sizes.items()))
+    return {"n": n, "unit": pl.coalesce(units)}
 
 
 def against_other(other: str) -> dict[str, pl.Expr]:

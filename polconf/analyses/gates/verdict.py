@@ -29,6 +29,8 @@ class Verdict:
     """A row for each rule and segment: the keys, `rule`, `value`, `status`, `n` and `note`."""
     sizes: Mapping[str, int]
     """The rows that all the rules use, and the others by reason, as in `Evaluation.sizes`."""
+    not_due: int = 0
+    """How many checks are not in the table, since their window is unfinished or awaits labels."""
 
     @property
     def keys(self) -> Sequence[str]:
@@ -69,9 +71,10 @@ class Verdict:
         tally = Counter(dict(self.table["status"].value_counts().iter_rows()))
         word = {"pass": "Passed", "fail": "Failed", "insufficient": "Insufficient data"}
         warnings = f", {tally['warn']:,} with a warning" if tally["warn"] else ""
+        waiting = f", {self.not_due:,} not yet due" if self.not_due else ""
         return (
             f"{word[self.status]}: {tally['pass']:,} passed, {tally['fail']:,} failed, "
-            f"{tally['insufficient']:,} with insufficient data{warnings}."
+            f"{tally['insufficient']:,} with insufficient data{warnings}{waiting}."
         )
 
     @property

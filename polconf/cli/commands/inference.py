@@ -44,7 +44,7 @@ def disparity(
 ) -> None:
     """Each segment's difference and ratio to a reference."""
     evaluation = inputs.evaluation()
-    by, strata = inputs.segments(evaluation), inputs.keys(evaluation, within)
+    by, strata = inputs.segments(evaluation, within), inputs.keys(evaluation, within)
     options = averaging(evaluation, average, zero_division, average_over) | bootstrap.options(ci)
     options |= {"reference": typed_reference(evaluation, by, reference), "against": against}
     query = evaluation.disparity(names, by=by, within=strata, min_n=min_n, **options)
@@ -58,7 +58,7 @@ def fairness(
 ) -> None:
     """The widest gap between segments, by four criteria."""
     evaluation = inputs.evaluation()
-    by, strata = inputs.segments(evaluation), inputs.keys(evaluation, within)
+    by, strata = inputs.segments(evaluation, within), inputs.keys(evaluation, within)
     query = evaluation.fairness(by=by, within=strata, min_n=min_n, ci=ci)
     names = [key.column for key in as_keys(by)]
     output.show(query, evaluation, lambda frame: _by_criterion(frame, names))

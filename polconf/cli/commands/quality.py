@@ -9,12 +9,12 @@ import polars as pl
 from typer import Option
 
 from polconf.analyses.audit.findings import KINDS
-from polconf.analyses.gates.rule_files import Gate, read_gate
+from polconf.analyses.gates.rule_files import Gate, Rules, read_gate
 from polconf.analyses.gates.verdict import Verdict
 from polconf.cli import terminal
 from polconf.cli.app import command
 from polconf.cli.formats import to_json
-from polconf.cli.inputs import Inputs, typed_reference
+from polconf.cli.inputs import Evaluation, Inputs, typed_reference
 from polconf.cli.output import Output, require_apart
 from polconf.errors import UsageError
 from polconf.outputs import write_whole
@@ -84,17 +84,9 @@ def check(
     before = None if baseline is None else inputs.baseline(baseline)
     targets = [path for path in (output.output, junit, json, markdown) if path is not None]
     require_free(targets, rules, evaluation, before)
-    by = inputs.segments(evaluation)
-    gate = [*([rules] if rules else []), *(rule or ())]
-    given: dict[str, Any] = asdict(settings) | {"by": by or None, "id": inputs.ids}
-    if settings.reference:
-        # Segments are compared within each window.
-        compared = [
-            key for key in as_keys(read_gate(gate, given).by) if not isinstance(key, Window)
-        ]
-        given["reference"] = typed_reference(evaluation, compared, settings.reference)
-    with terminal.progress():
-        verdict = evaluation.check(gate, baseline=before, **given)
+    verdict = run_gate(
+        inputs, evaluation, [*([rules] if rules else []), *(rule or ())], settings, before
+    )
     writers = [
         (junit, verdict.to_junit),
         (markdown, verdict.to_markdown),
@@ -114,9 +106,24 @@ def check(
     return EXIT_CODES[verdict.status]
 
 
+def run_gate(
+    inputs: Inputs, evaluation: Evaluation, rules: Rules, settings: GateOptions, baseline: object
+) -> Verdict:
+    given: dict[str, Any] = asdict(settings)
+    given |= {"by": inputs.segments(evaluation) or None, "id": inputs.ids}
+    if settings.reference:
+        # Segments are compared within each window.
+        keys = [key for key in as_keys(read_gate(rules, given).by) if not isinstance(key, Window)]
+        given["reference"] = typed_reference(evaluation, keys, settings.reference)
+    with terminal.progress():
+        return evaluation.check(rules, baseline=baseline, **given)
+
+
 def _to_json(verdict: Verdict) -> str:
-    head = {"status": verdict.status, "passed": verdict.passed, "sizes": verdict.sizes}
-    return f'{dumps(head).removesuffix("}")}, "checks":\n{to_json(verdict.table)}}}\n'
+    head = dumps(
+        {name: getattr(verdict, name) for name in ("status", "passed", "sizes", "not_due")}
+    )
+    return f'{head.removesuffix("}")}, "checks":\n{to_json(verdict.table)}}}\n'
 
 
 def require_free(targets: list[Path], rules: Path | None, *evaluations: Any) -> None:

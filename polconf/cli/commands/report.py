@@ -2,19 +2,15 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Option
 
-from polconf.analyses.gates.rule_files import read_gate
-from polconf.analyses.gates.verdict import Verdict
 from polconf.cli import terminal
 from polconf.cli.app import command
-from polconf.cli.commands.quality import BASELINE, GateOptions, require_free
-from polconf.cli.inputs import Inputs, Metrics, split, typed_reference
+from polconf.cli.commands.quality import BASELINE, GateOptions, require_free, run_gate
+from polconf.cli.inputs import Inputs, Metrics, split
 from polconf.errors import UsageError, option
-from polconf.tasks.segments import as_keys
-from polconf.tasks.windows import Window
 
 
 @command("report")
@@ -53,7 +49,9 @@ def report(
         evaluation.report(
             output,
             by=by,
-            rules=_checked(inputs, gate, settings, before) if has_gate else None,
+            rules=run_gate(inputs, inputs.evaluation(), gate, settings, before)
+            if has_gate
+            else None,
             metrics=names,
             baseline=before,
             challengers=models,
@@ -62,15 +60,6 @@ def report(
             ci=settings.ci,
             hide_below=hide_below,
         )
-
-
-def _checked(inputs: Inputs, gate: list[Path | str], settings: Any, before: Any) -> Verdict:
-    evaluation = inputs.evaluation()
-    given = vars(settings) | {"by": inputs.segments(evaluation) or None, "id": inputs.ids}
-    if settings.reference:
-        compared = [k for k in as_keys(read_gate(gate, given).by) if not isinstance(k, Window)]
-        given["reference"] = typed_reference(evaluation, compared, settings.reference)
-    return evaluation.check(gate, baseline=before, **given)
 
 
 def _refuse(purpose: str, given: Mapping[str, object]) -> None:
