@@ -6,7 +6,7 @@
 WITH input_rows AS (
   SELECT t."segment" AS raw_segment_1, t."truth" AS raw_truth, t."score" AS raw_score
   FROM "predictions" AS t
-), clean_rows AS (
+), clean_rows AS MATERIALIZED (
   SELECT raw_segment_1 AS by_segment,
     CASE
       WHEN COALESCE(isfinite(CAST(raw_truth AS DOUBLE)) OR isinf(CAST(raw_truth AS DOUBLE)), FALSE)
@@ -14,62 +14,91 @@ WITH input_rows AS (
     raw_score::DOUBLE AS score,
     COALESCE(isfinite(raw_score::DOUBLE) OR isinf(raw_score::DOUBLE), FALSE) AS has_score
   FROM input_rows
-), scored_rows AS (
-  SELECT by_segment, CASE WHEN truth IS NOT NULL AND has_score THEN score END AS score,
-    truth = 1 AS actual, truth, has_score
-  FROM clean_rows
-), distinct_scores AS (  -- Tied scores become one row, with the mass of each class.
-  SELECT by_segment, score, COUNT(CASE WHEN actual AND score IS NOT NULL THEN 1 END)::DOUBLE AS pos,
-    COUNT(CASE WHEN NOT actual AND score IS NOT NULL THEN 1 END)::DOUBLE AS neg,
-    COUNT(CASE WHEN truth IS NOT NULL AND has_score THEN 1 END) AS n,
+), counts AS (
+  SELECT by_segment, COUNT(CASE WHEN truth IS NOT NULL AND has_score THEN 1 END) AS n,
     COUNT(CASE WHEN NOT (truth IS NOT NULL AND has_score) THEN 1 END) AS n_missing,
-    COUNT(CASE WHEN truth NOT IN (0, 1) THEN 1 END) AS bad_labels_count,
-    COUNT(CASE WHEN truth NOT IN (-1, 1) THEN 1 END) AS bad_labels_count_2
-  FROM scored_rows GROUP BY by_segment, score
-), running_totals AS (  -- The mass of the higher scores.
-  SELECT by_segment, pos, neg, n, n_missing, bad_labels_count, bad_labels_count_2,
-    COALESCE(SUM(pos) OVER (PARTITION BY by_segment ORDER BY score DESC NULLS LAST
-      ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING), 0) AS pos_above,
-    SUM(pos) OVER (PARTITION BY by_segment) AS all_pos,
-    COALESCE(SUM(neg) OVER (PARTITION BY by_segment ORDER BY score DESC NULLS LAST
-      ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING), 0) AS neg_above,
-    SUM(neg) OVER (PARTITION BY by_segment) AS all_neg
-  FROM distinct_scores
+    CASE WHEN SUM(COUNT(CASE WHEN truth NOT IN (0, 1) THEN 1 END)) OVER () > 0
+      AND SUM(COUNT(CASE WHEN truth NOT IN (-1, 1) THEN 1 END)) OVER () > 0 THEN 1
+      ELSE 0 END AS bad_labels
+  FROM clean_rows GROUP BY by_segment
+), scored_rows AS MATERIALIZED (
+  SELECT by_segment, score, truth = 1 AS actual
+  FROM clean_rows WHERE truth IS NOT NULL AND has_score
+), class_totals AS (
+  SELECT by_segment, COUNT(CASE WHEN actual THEN 1 END)::DOUBLE AS positives,
+    COUNT(CASE WHEN NOT actual THEN 1 END)::DOUBLE AS negatives
+  FROM scored_rows GROUP BY by_segment
+), few_rows AS (  -- The same rows, in a form that DuckDB knows to be few.
+  SELECT unnest(one) FROM (SELECT unnest(list(each)) AS one
+  FROM class_totals
+  AS each)
+), segments AS MATERIALIZED (
+  SELECT *, CAST(ROW_NUMBER() OVER (ORDER BY by_segment NULLS LAST) AS INTEGER) AS segment_id
+  FROM few_rows
+), segment_ids AS (
+  SELECT by_segment, segment_id
+  FROM segments
+), numbered_rows AS (  -- DuckDB sorts on a number faster than on text.
+  SELECT l.*, r.segment_id
+  FROM scored_rows AS l
+  INNER JOIN segment_ids AS r ON l.by_segment IS NOT DISTINCT FROM r.by_segment
+), among_all AS (
+  SELECT segment_id, score, actual,
+    RANK() OVER (PARTITION BY segment_id ORDER BY score DESC NULLS LAST) - 1 AS seen_above,
+    COUNT(*) OVER (PARTITION BY segment_id ORDER BY score DESC NULLS LAST) AS seen
+  FROM numbered_rows
+), among_positives AS (
+  SELECT segment_id, seen_above, seen,
+    RANK() OVER (PARTITION BY segment_id ORDER BY score DESC NULLS LAST) - 1 AS hits_above,
+    COUNT(*) OVER (PARTITION BY segment_id ORDER BY score DESC NULLS LAST) AS hits
+  FROM among_all WHERE actual
+), placed AS (
+  SELECT segment_id, 1::DOUBLE AS mass, hits::DOUBLE AS tp, (seen - hits)::DOUBLE AS fp,
+    hits_above::DOUBLE AS tp_above, (seen_above - hits_above)::DOUBLE AS fp_above
+  FROM among_positives
+), segment_columns AS (
+  SELECT segment_id, positives, negatives
+  FROM segments
+), with_segments AS (
+  SELECT l.*, r.positives, r.negatives
+  FROM placed AS l
+  INNER JOIN segment_columns AS r ON l.segment_id = r.segment_id
 ), rank_sums AS (  -- Sums over the positives, of the rows ranked above each.
-  SELECT by_segment, SUM(n)::BIGINT AS n, SUM(n_missing)::BIGINT AS n_missing,
-    SUM(bad_labels_count) AS bad_labels_count, SUM(bad_labels_count_2) AS bad_labels_count_2,
-    SUM(pos) AS positives, SUM(neg) AS negatives,
-    COALESCE(SUM(pos * (neg_above + neg + neg_above)), 0) AS roc_auc_sum,
-    MAX(CASE WHEN pos > 0 THEN (pos_above + pos) / NULLIF(all_pos, 0) - (neg_above + neg)
-      / NULLIF(all_neg, 0) END) AS ks_max,
-    MAX(CASE
-      WHEN pos > 0 THEN -(pos_above / NULLIF(all_pos, 0) - neg_above / NULLIF(all_neg, 0)) END)
-      AS ks_max_2
-  FROM running_totals GROUP BY by_segment
+  SELECT segment_id, COALESCE(SUM(mass * (fp + fp_above)), 0) AS roc_auc_sum,
+    MAX(positives) AS roc_auc_max, MAX(negatives) AS roc_auc_max_2,
+    MAX(tp / NULLIF(positives, 0) - fp / NULLIF(negatives, 0)) AS ks_max,
+    MAX(-(tp_above / NULLIF(positives, 0) - fp_above / NULLIF(negatives, 0))) AS ks_max_2
+  FROM with_segments GROUP BY segment_id
 ), formulas AS (  -- What the next step uses more than once.
-  SELECT by_segment, n, n_missing, bad_labels_count, bad_labels_count_2, positives,
-    1 - roc_auc_sum / NULLIF(2 * (positives * negatives), 0) AS unclipped_roc_auc,
+  SELECT segment_id,
+    1 - roc_auc_sum / NULLIF(2 * (roc_auc_max * roc_auc_max_2), 0) AS unclipped_roc_auc,
     CASE WHEN ks_max >= ks_max_2 THEN ks_max WHEN ks_max < ks_max_2
       THEN ks_max_2 END AS unclipped_ks
   FROM rank_sums
 ), ranked AS (
-  SELECT by_segment, n, n_missing, bad_labels_count, bad_labels_count_2,
+  SELECT segment_id,
     CASE WHEN unclipped_roc_auc < 0 THEN 0 WHEN unclipped_roc_auc > 1 THEN 1
       ELSE unclipped_roc_auc END AS value_roc_auc,
-    CASE WHEN unclipped_ks < 0 THEN 0 WHEN unclipped_ks > 1 THEN 1
-      ELSE unclipped_ks END AS value_ks,
-    positives > 0 AS has_positive
+    CASE WHEN unclipped_ks < 0 THEN 0 WHEN unclipped_ks > 1 THEN 1 ELSE unclipped_ks END AS value_ks
   FROM formulas
-), checked AS (  -- The checks are of the whole table.
-  SELECT by_segment, n, n_missing, CASE WHEN has_positive THEN value_roc_auc END AS value_roc_auc,
-    CASE WHEN has_positive THEN value_ks END AS value_ks,
-    CASE WHEN SUM(bad_labels_count) OVER () > 0 AND SUM(bad_labels_count_2) OVER () > 0 THEN 1
-      ELSE 0 END AS bad_labels
-  FROM ranked
+), segment_columns_2 AS (
+  SELECT segment_id, by_segment
+  FROM segments
+), with_segments_2 AS (
+  SELECT l.*, r.by_segment
+  FROM ranked AS l
+  INNER JOIN segment_columns_2 AS r ON l.segment_id = r.segment_id
+), derived AS (
+  SELECT by_segment, value_roc_auc, value_ks
+  FROM with_segments_2
+), joined AS (
+  SELECT l.*, r.value_roc_auc, r.value_ks
+  FROM counts AS l
+  LEFT JOIN derived AS r ON l.by_segment IS NOT DISTINCT FROM r.by_segment
 )
 SELECT by_segment AS "segment", CASE WHEN bad_labels = 0 THEN n END AS "n",
   CASE WHEN bad_labels = 0 THEN n_missing END AS "n_missing",
   CASE WHEN bad_labels = 0 THEN value_roc_auc END AS "roc_auc",
   CASE WHEN bad_labels = 0 THEN value_ks END AS "ks",
   CASE WHEN bad_labels > 0 THEN 'The labels are not 0 and 1, -1 and 1 or booleans.' END AS "problem"
-FROM checked ORDER BY by_segment NULLS LAST
+FROM joined ORDER BY by_segment NULLS LAST

@@ -25,27 +25,49 @@ WITH input_rows AS (
 ), start_points AS (
   SELECT by_segment, tp, fp, fn, tn, CASE WHEN FALSE THEN tp END AS score, 0 AS started
   FROM counts
-), scored_rows AS (
+), scored_rows AS MATERIALIZED (
   SELECT by_segment, score, truth = 1 AS actual
   FROM clean_rows WHERE truth IS NOT NULL AND has_score
-), distinct_scores AS (  -- Tied scores become one row, with the mass of each class.
-  SELECT by_segment, score, COUNT(CASE WHEN actual THEN 1 END)::DOUBLE AS pos,
-    COUNT(CASE WHEN NOT actual THEN 1 END)::DOUBLE AS neg
-  FROM scored_rows GROUP BY by_segment, score
+), class_totals AS (
+  SELECT by_segment, COUNT(CASE WHEN actual THEN 1 END)::DOUBLE AS positives,
+    COUNT(CASE WHEN NOT actual THEN 1 END)::DOUBLE AS negatives
+  FROM scored_rows GROUP BY by_segment
+), few_rows AS (  -- The same rows, in a form that DuckDB knows to be few.
+  SELECT unnest(one) FROM (SELECT unnest(list(each)) AS one
+  FROM class_totals
+  AS each)
+), segments AS MATERIALIZED (
+  SELECT *, CAST(ROW_NUMBER() OVER (ORDER BY by_segment NULLS LAST) AS INTEGER) AS segment_id
+  FROM few_rows
+), segment_ids AS (
+  SELECT by_segment, segment_id
+  FROM segments
+), numbered_rows AS (  -- DuckDB sorts on a number faster than on text.
+  SELECT l.*, r.segment_id
+  FROM scored_rows AS l
+  INNER JOIN segment_ids AS r ON l.by_segment IS NOT DISTINCT FROM r.by_segment
+), placed AS (
+  SELECT segment_id, score,
+    COUNT(*) OVER (PARTITION BY segment_id ORDER BY score DESC NULLS LAST) AS seen,
+    COALESCE(SUM(CASE WHEN actual THEN 1 ELSE 0 END)
+      OVER (PARTITION BY segment_id ORDER BY score DESC NULLS LAST RANGE UNBOUNDED PRECEDING),
+      0)::BIGINT AS hits,
+    ROW_NUMBER() OVER (PARTITION BY segment_id ORDER BY score DESC NULLS LAST) AS row_place
+  FROM numbered_rows
+), last_of_ties AS (
+  SELECT segment_id, score, seen, hits
+  FROM placed WHERE row_place = seen
+), segment_columns AS (
+  SELECT *
+  FROM segments
+), with_segments AS (
+  SELECT l.*, r.by_segment, r.positives, r.negatives
+  FROM last_of_ties AS l
+  INNER JOIN segment_columns AS r ON l.segment_id = r.segment_id
 ), score_points AS (
-  SELECT by_segment,
-    COALESCE(SUM(pos) OVER (PARTITION BY by_segment ORDER BY score DESC NULLS LAST
-      ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW), 0) AS tp,
-    COALESCE(SUM(neg) OVER (PARTITION BY by_segment ORDER BY score DESC NULLS LAST
-      ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW), 0) AS fp,
-    SUM(pos) OVER (PARTITION BY by_segment)
-      - COALESCE(SUM(pos) OVER (PARTITION BY by_segment ORDER BY score DESC NULLS LAST
-      ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW), 0) AS fn,
-    SUM(neg) OVER (PARTITION BY by_segment)
-      - COALESCE(SUM(neg) OVER (PARTITION BY by_segment ORDER BY score DESC NULLS LAST
-      ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW), 0) AS tn,
-    score, 1 AS started
-  FROM distinct_scores
+  SELECT by_segment, hits::DOUBLE AS tp, (seen - hits)::DOUBLE AS fp,
+    positives - hits::DOUBLE AS fn, negatives - (seen - hits)::DOUBLE AS tn, score, 1 AS started
+  FROM with_segments
 ), points AS (
   SELECT by_segment, tp, fp, fn, tn, score, started
   FROM start_points

@@ -64,7 +64,8 @@ def test_no_step_is_computed_twice(dialect, query):
     steps = re.findall(r"^(?:WITH|\),) (\w+) AS .*\(", sql, re.MULTILINE)
     assert sql.count(DIALECTS[dialect].identifier("preds")) == 1
     assert "input_rows" in steps
-    if query in ONE_SCAN or not DIALECTS[dialect].holds_rows:
+    is_held = query in RANKINGS or (dialect, query) == ("duckdb", "auc_by")
+    if not (is_held and DIALECTS[dialect].holds_rows):
         assert [step for step in steps if reads.count(step) != 1] == []
 
 

@@ -17,8 +17,7 @@ from polconf.ir.two_stage import TwoStage, unused_name
 
 
 def lower(root: Step, dialect: Dialect, *, for_people: bool = False, may_vary: bool = True) -> Step:
-    """See `statement.to_sql`. DuckDB's fastest way to rank is too long for people to read."""
-    ranking = "merged" if for_people and dialect.ranking == "rows" else dialect.ranking
+    """See `statement.to_sql`."""
     is_direct = for_people or not dialect.groups_cells
     shared = _shared_scans(root) if may_vary and dialect.holds_rows else {}
 
@@ -28,7 +27,7 @@ def lower(root: Step, dialect: Dialect, *, for_people: bool = False, may_vary: b
             return shared[step]
         if is_direct and isinstance(step, Aggregate) and (direct := without_cells(step)):
             return lowered(direct)
-        if (expanded := _expand(step, dialect, ranking)) is not step:
+        if (expanded := _expand(step, dialect, for_people)) is not step:
             return lowered(expanded)
         return with_inputs(step, [*map(lowered, step.inputs)])
 
@@ -78,7 +77,8 @@ def _shared_scans(root: Step) -> dict[Step, Step]:
     return shared
 
 
-def _expand(step: Step, dialect: Dialect, ranking: str) -> Step:
+def _expand(step: Step, dialect: Dialect, for_people: bool) -> Step:
+    ranking = dialect.ranking
     match step:
         case steps.Stack():
             return _stack(step)
@@ -93,7 +93,10 @@ def _expand(step: Step, dialect: Dialect, ranking: str) -> Step:
             return Select(
                 Filter(numbered, col("place") <= step.limit), keep(step.names), step.title
             )
-        case Join() if ranking != "rows":
+        case Join() if ranking == "rows":
+            short = joined_in_one_scan(step, by_rows.auc_and_sums) if for_people else None
+            return short or step
+        case Join():
             rank = banded.rank_and_sum if ranking == "banded" else merged.rank
             curve = None if dialect.holds_rows else curve_in_one_scan(step)
             return curve or joined_in_one_scan(step, rank) or step

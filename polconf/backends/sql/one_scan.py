@@ -39,8 +39,8 @@ from polconf.ir.terms import (
 )
 from polconf.ir.two_stage import combined, unused_name
 
-# The ranking, beside these aggregates of all its input rows.
-RankAndSum = Callable[[Rank, Mapping[str, Term]], Step]
+# The ranking, beside these aggregates of all its input rows. None if it cannot be written.
+RankAndSum = Callable[[Rank, Mapping[str, Term]], Step | None]
 
 _FEW_SUMS = 16
 
@@ -202,7 +202,9 @@ def joined_in_one_scan(join: Join, rank_and_sum: RankAndSum) -> Step | None:
 def _merged(summed: Aggregate, rank: Rank, rank_and_sum: RankAndSum) -> Step:
     sums = _Sums(summed, set(rank.input.walk()))
     rows, aggregates = _all_rows(sums, rank)
-    return derive(rank_and_sum(replace(rank, input=rows), aggregates), sums.of_table, "checked")
+    if (step := rank_and_sum(replace(rank, input=rows), aggregates)) is None:
+        raise _OtherShape
+    return derive(step, sums.of_table, "checked")
 
 
 def _all_rows(sums: _Sums, step: Scored) -> tuple[Step, dict[str, Term]]:
@@ -214,7 +216,7 @@ def _all_rows(sums: _Sums, step: Scored) -> tuple[Step, dict[str, Term]]:
         raise _OtherShape
     # The sums may need a column under a name that the ranking has a use for.
     read = [name for name in sums.rows.names if name in columns_of(sums.aggregates.values())]
-    taken = {*step.input.names, "score", "actual", "mass", "band", "share"}
+    taken = {*step.input.names, "score", "actual", "mass", "band", "share", "above", "through"}
     aliases = {n: unused_name(f"row_{n}" if n in taken else n, taken) for n in read}
     carried = {alias: col(name) for name, alias in aliases.items()}
     variants = [

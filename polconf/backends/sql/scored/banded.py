@@ -85,7 +85,7 @@ def rank_and_sum(
     ranking, keys = merged.Ranking(step, sums), list(step.keys)
     on = [*keys, "band"]
     within = {f"{side}_above": before(side).over(on, [-SCORE]) for side, *_ in SIDES}
-    if with_band is None and [*ranking.parts.values()] == [merged.MISRANKED]:
+    if with_band is None and ranking.counts_only_pairs:
         return _misranked_in_one_pass(step, ranking)
     with_band = with_band or partial(_with_sampled_band, cuts=Cuts(step.input))
     totals = Aggregate(with_band(step.input), on, ranking.masses, "band_totals")

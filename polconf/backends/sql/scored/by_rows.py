@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from polconf.backends.sql.scored import merged
@@ -86,6 +86,23 @@ def rank(step: Rank, with_band: Callable[[Step], Step] | None = None) -> Step:
     placed = numbered.beside(place_rows(step, numbered), _TOTALS)
     values = merged.aggregate_positives(step, placed, numbered.ids)
     return Select(numbered.beside(values, keys), keep(step.names)) if keys else values
+
+
+def auc_and_sums(step: Rank, sums: Mapping[str, Term]) -> Step | None:
+    """Unweighted AUC in a third of the text of `rank`, and almost as fast. None for any other."""
+    ranking = merged.Ranking(step, sums)
+    if step.weighted or not ranking.counts_only_pairs:
+        return None
+    (name,), positive = ranking.parts, ACTUAL & SCORE.not_null()
+    places = _places("rows", step.keys)
+    placed = derive(
+        step.input, dict(zip(("above", "through"), places.values(), strict=True)), "ranks"
+    )
+    # The positives' places among themselves add up to their number squared. Sums have 128 bits.
+    misranked = total(col("above") + col("through"), positive) - total(1, positive) * count(
+        positive
+    )
+    return ranking.finish(placed, {name: misranked.cast("double")}, of_rows=True)
 
 
 def _across_bands(placed: Step, bands: Step, keys: Sequence[str]) -> Step:

@@ -132,10 +132,16 @@ class Ranking:
 
         return {name: of_positives(part) for name, part in self.parts.items()}
 
-    def finish(self, placed: Step, parts: Mapping[str, Term]) -> Step:
+    @property
+    def counts_only_pairs(self) -> bool:
+        return [*self.parts.values()] == [MISRANKED]
+
+    def finish(self, placed: Step, parts: Mapping[str, Term], *, of_rows: bool = False) -> Step:
+        """`placed` has the columns of `scores` or, with `of_rows`, those of the input."""
         keys = self._step.keys
-        wholes = {name: total(col(side)) for side, name in self._wholes.items()}
-        carried = self.carried_on()
+        masses = self.masses if of_rows else {side: total(col(side)) for side in self.masses}
+        wholes = {name: masses[side] for side, name in self._wholes.items()}
+        carried = self.carried if of_rows else self.carried_on()
         # A column is named after its sum, whose cast it can take at once.
         sums = {n: t.substitute(carried) for n, t in self.summed.items() if _uncast(t) == col(n)}
         summed = Aggregate(placed, keys, carried | sums | wholes | dict(parts), "rank_sums")

@@ -914,7 +914,7 @@ WITH input_rows AS (
     COALESCE(isfinite(raw_weight::DOUBLE) OR isinf(raw_weight::DOUBLE), FALSE)
       AND raw_weight::DOUBLE > 0 AND raw_weight::DOUBLE < CAST('Infinity' AS DOUBLE) AS has_weight
   FROM input_rows WHERE raw_weight::DOUBLE IS NULL OR raw_weight::DOUBLE <> 0e0
-), clean_rows AS (
+), clean_rows AS MATERIALIZED (
   SELECT raw_segment_1 AS by_given_segment_1, raw_segment_2 AS by_given_segment_2,
     raw_segment_3 AS by_given_segment_3, raw_segment_4 AS by_given_segment_4,
     raw_segment_5 AS by_given_segment_5, has_weight,
@@ -924,84 +924,131 @@ WITH input_rows AS (
     raw_score::DOUBLE AS score,
     COALESCE(isfinite(raw_score::DOUBLE) OR isinf(raw_score::DOUBLE), FALSE) AS has_score
   FROM formulas
-), scored_rows AS (
+), counts AS (
   SELECT by_given_segment_1, by_given_segment_2, by_given_segment_3, by_given_segment_4,
     by_given_segment_5,
-    CASE WHEN truth IS NOT NULL AND has_score AND has_weight THEN score END AS score,
-    truth = 'positive' AS actual, mass, has_weight, invalid_weight, truth, has_score
-  FROM clean_rows
-), distinct_scores AS (  -- Tied scores become one row, with the mass of each class.
-  SELECT by_given_segment_1, by_given_segment_2, by_given_segment_3, by_given_segment_4,
-    by_given_segment_5, score,
-    COALESCE(SUM(CASE WHEN actual AND score IS NOT NULL THEN mass END), 0) AS pos,
-    COALESCE(SUM(CASE WHEN NOT actual AND score IS NOT NULL THEN mass END), 0) AS neg,
     COUNT(CASE WHEN truth::VARCHAR IS NOT NULL AND has_score AND has_weight THEN 1 END) AS n,
     COUNT(CASE WHEN NOT (truth::VARCHAR IS NOT NULL AND has_score AND has_weight)
       THEN 1 END) AS n_missing,
     COUNT(CASE WHEN invalid_weight IS NOT NULL THEN 1 END) AS bad_weight_count,
     MIN(CASE WHEN truth::VARCHAR <> 'positive' THEN truth::VARCHAR END) AS bad_labels_min,
     MAX(CASE WHEN truth::VARCHAR <> 'positive' THEN truth::VARCHAR END) AS bad_labels_max
-  FROM scored_rows
-  GROUP BY by_given_segment_1, by_given_segment_2, by_given_segment_3, by_given_segment_4,
-    by_given_segment_5, score
-), running_totals AS (  -- The mass of the higher scores.
-  SELECT by_given_segment_1, by_given_segment_2, by_given_segment_3, by_given_segment_4,
-    by_given_segment_5, pos, neg, n, n_missing, bad_weight_count, bad_labels_min, bad_labels_max,
-    COALESCE(SUM(pos) OVER (PARTITION BY by_given_segment_1, by_given_segment_2, by_given_segment_3,
-      by_given_segment_4, by_given_segment_5 ORDER BY score DESC NULLS LAST
-      ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING), 0) AS pos_above,
-    SUM(pos) OVER (PARTITION BY by_given_segment_1, by_given_segment_2, by_given_segment_3,
-      by_given_segment_4, by_given_segment_5) AS all_pos,
-    COALESCE(SUM(neg) OVER (PARTITION BY by_given_segment_1, by_given_segment_2, by_given_segment_3,
-      by_given_segment_4, by_given_segment_5 ORDER BY score DESC NULLS LAST
-      ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING), 0) AS neg_above,
-    SUM(neg) OVER (PARTITION BY by_given_segment_1, by_given_segment_2, by_given_segment_3,
-      by_given_segment_4, by_given_segment_5) AS all_neg
-  FROM distinct_scores
-), rank_sums AS (  -- Sums over the positives, of the rows ranked above each.
-  SELECT by_given_segment_1, by_given_segment_2, by_given_segment_3, by_given_segment_4,
-    by_given_segment_5, SUM(n)::BIGINT AS n, SUM(n_missing)::BIGINT AS n_missing,
-    SUM(bad_weight_count) AS bad_weight_count, MIN(bad_labels_min) AS bad_labels_min,
-    MAX(bad_labels_max) AS bad_labels_max, SUM(pos) AS positives, SUM(neg) AS negatives,
-    COALESCE(SUM(pos * (neg_above + neg + neg_above)), 0) AS roc_auc_sum,
-    MAX(CASE WHEN pos > 0 THEN (pos_above + pos) / NULLIF(all_pos, 0) - (neg_above + neg)
-      / NULLIF(all_neg, 0) END) AS ks_max,
-    MAX(CASE
-      WHEN pos > 0 THEN -(pos_above / NULLIF(all_pos, 0) - neg_above / NULLIF(all_neg, 0)) END)
-      AS ks_max_2
-  FROM running_totals
+  FROM clean_rows
   GROUP BY by_given_segment_1, by_given_segment_2, by_given_segment_3, by_given_segment_4,
     by_given_segment_5
-), formulas_2 AS (  -- What the next step uses more than once.
-  SELECT by_given_segment_1, by_given_segment_2, by_given_segment_3, by_given_segment_4,
-    by_given_segment_5, n, n_missing, bad_weight_count, bad_labels_min, bad_labels_max, positives,
-    1 - roc_auc_sum / NULLIF(2 * (positives * negatives), 0) AS unclipped_roc_auc,
-    CASE WHEN ks_max >= ks_max_2 THEN ks_max WHEN ks_max < ks_max_2
-      THEN ks_max_2 END AS unclipped_ks
-  FROM rank_sums
-), ranked AS (
-  SELECT by_given_segment_1, by_given_segment_2, by_given_segment_3, by_given_segment_4,
-    by_given_segment_5, n, n_missing, bad_weight_count, bad_labels_min, bad_labels_max,
-    CASE WHEN unclipped_roc_auc < 0 THEN 0 WHEN unclipped_roc_auc > 1 THEN 1
-      ELSE unclipped_roc_auc END AS value_roc_auc,
-    CASE WHEN unclipped_ks < 0 THEN 0 WHEN unclipped_ks > 1 THEN 1
-      ELSE unclipped_ks END AS value_ks,
-    positives > 0 AS has_positive
-  FROM formulas_2
 ), checked AS (  -- The checks are of the whole table.
   SELECT by_given_segment_1, by_given_segment_2, by_given_segment_3, by_given_segment_4,
     by_given_segment_5, n, n_missing,
-    CASE WHEN has_positive THEN value_roc_auc END AS value_roc_auc,
-    CASE WHEN has_positive THEN value_ks END AS value_ks,
     CASE WHEN SUM(bad_weight_count) OVER () > 0 THEN 1 ELSE 0 END AS bad_weight,
     CASE WHEN MIN(bad_labels_min) OVER () <> COALESCE(MIN(bad_labels_min) OVER (), NULL)
       OR MAX(bad_labels_max) OVER () <> COALESCE(MIN(bad_labels_min) OVER (), NULL)
       OR NOT (LOWER(TRIM(COALESCE(MIN(bad_labels_min) OVER (), NULL))) <> LOWER(TRIM('positive')))
       THEN 1 ELSE 0 END AS bad_labels
-  FROM ranked
+  FROM counts
+), scored_rows AS MATERIALIZED (
+  SELECT by_given_segment_1, by_given_segment_2, by_given_segment_3, by_given_segment_4,
+    by_given_segment_5, score, truth = 'positive' AS actual, mass
+  FROM clean_rows WHERE truth IS NOT NULL AND has_score AND has_weight
+), class_totals AS (
+  SELECT by_given_segment_1, by_given_segment_2, by_given_segment_3, by_given_segment_4,
+    by_given_segment_5, COALESCE(SUM(CASE WHEN actual THEN mass END), 0) AS positives,
+    COALESCE(SUM(CASE WHEN NOT actual THEN mass END), 0) AS negatives
+  FROM scored_rows
+  GROUP BY by_given_segment_1, by_given_segment_2, by_given_segment_3, by_given_segment_4,
+    by_given_segment_5
+), few_rows AS (  -- The same rows, in a form that DuckDB knows to be few.
+  SELECT unnest(one) FROM (SELECT unnest(list(each)) AS one
+  FROM class_totals
+  AS each)
+), segments AS MATERIALIZED (
+  SELECT *,
+    CAST(ROW_NUMBER() OVER (ORDER BY by_given_segment_1 NULLS LAST, by_given_segment_2 NULLS LAST,
+      by_given_segment_3 NULLS LAST, by_given_segment_4 NULLS LAST,
+      by_given_segment_5 NULLS LAST) AS INTEGER) AS segment_id
+  FROM few_rows
+), segment_ids AS (
+  SELECT by_given_segment_1, by_given_segment_2, by_given_segment_3, by_given_segment_4,
+    by_given_segment_5, segment_id
+  FROM segments
+), numbered_rows AS (  -- DuckDB sorts on a number faster than on text.
+  SELECT l.*, r.segment_id
+  FROM scored_rows AS l
+  INNER JOIN segment_ids AS r ON l.by_given_segment_1 IS NOT DISTINCT FROM r.by_given_segment_1
+    AND l.by_given_segment_2 IS NOT DISTINCT FROM r.by_given_segment_2
+    AND l.by_given_segment_3 IS NOT DISTINCT FROM r.by_given_segment_3
+    AND l.by_given_segment_4 IS NOT DISTINCT FROM r.by_given_segment_4
+    AND l.by_given_segment_5 IS NOT DISTINCT FROM r.by_given_segment_5
+), placed AS (
+  SELECT segment_id, actual, mass,
+    COALESCE(SUM(CASE WHEN actual THEN mass ELSE 0 END)
+      OVER (PARTITION BY segment_id ORDER BY score DESC NULLS LAST RANGE UNBOUNDED PRECEDING),
+      0)::DOUBLE AS tp,
+    (COALESCE(SUM(CASE WHEN actual THEN mass ELSE 0 END)
+      OVER (PARTITION BY segment_id ORDER BY score DESC NULLS LAST RANGE UNBOUNDED PRECEDING), 0)
+      - COALESCE(SUM(CASE WHEN actual THEN mass ELSE 0 END)
+      OVER (PARTITION BY segment_id ORDER BY score DESC NULLS LAST RANGE BETWEEN CURRENT ROW
+      AND CURRENT ROW), 0))::DOUBLE AS tp_above,
+    COALESCE(SUM(CASE WHEN actual THEN 0 ELSE mass END)
+      OVER (PARTITION BY segment_id ORDER BY score DESC NULLS LAST RANGE UNBOUNDED PRECEDING),
+      0)::DOUBLE AS fp,
+    (COALESCE(SUM(CASE WHEN actual THEN 0 ELSE mass END)
+      OVER (PARTITION BY segment_id ORDER BY score DESC NULLS LAST RANGE UNBOUNDED PRECEDING), 0)
+      - COALESCE(SUM(CASE WHEN actual THEN 0 ELSE mass END)
+      OVER (PARTITION BY segment_id ORDER BY score DESC NULLS LAST RANGE BETWEEN CURRENT ROW
+      AND CURRENT ROW), 0))::DOUBLE AS fp_above
+  FROM numbered_rows
+), positive_rows AS (
+  SELECT segment_id, mass, tp, tp_above, fp, fp_above
+  FROM placed WHERE actual
+), segment_columns AS (
+  SELECT segment_id, positives, negatives
+  FROM segments
+), with_segments AS (
+  SELECT l.*, r.positives, r.negatives
+  FROM positive_rows AS l
+  INNER JOIN segment_columns AS r ON l.segment_id = r.segment_id
+), rank_sums AS (  -- Sums over the positives, of the rows ranked above each.
+  SELECT segment_id, COALESCE(SUM(mass * (fp + fp_above)), 0) AS roc_auc_sum,
+    MAX(positives) AS roc_auc_max, MAX(negatives) AS roc_auc_max_2,
+    MAX(tp / NULLIF(positives, 0) - fp / NULLIF(negatives, 0)) AS ks_max,
+    MAX(-(tp_above / NULLIF(positives, 0) - fp_above / NULLIF(negatives, 0))) AS ks_max_2
+  FROM with_segments GROUP BY segment_id
+), formulas_2 AS (  -- What the next step uses more than once.
+  SELECT segment_id,
+    1 - roc_auc_sum / NULLIF(2 * (roc_auc_max * roc_auc_max_2), 0) AS unclipped_roc_auc,
+    CASE WHEN ks_max >= ks_max_2 THEN ks_max WHEN ks_max < ks_max_2
+      THEN ks_max_2 END AS unclipped_ks
+  FROM rank_sums
+), ranked AS (
+  SELECT segment_id,
+    CASE WHEN unclipped_roc_auc < 0 THEN 0 WHEN unclipped_roc_auc > 1 THEN 1
+      ELSE unclipped_roc_auc END AS value_roc_auc,
+    CASE WHEN unclipped_ks < 0 THEN 0 WHEN unclipped_ks > 1 THEN 1 ELSE unclipped_ks END AS value_ks
+  FROM formulas_2
+), segment_columns_2 AS (
+  SELECT segment_id, by_given_segment_1, by_given_segment_2, by_given_segment_3, by_given_segment_4,
+    by_given_segment_5
+  FROM segments
+), with_segments_2 AS (
+  SELECT l.*, r.by_given_segment_1, r.by_given_segment_2, r.by_given_segment_3,
+    r.by_given_segment_4, r.by_given_segment_5
+  FROM ranked AS l
+  INNER JOIN segment_columns_2 AS r ON l.segment_id = r.segment_id
+), derived AS (
+  SELECT by_given_segment_1, by_given_segment_2, by_given_segment_3, by_given_segment_4,
+    by_given_segment_5, value_roc_auc, value_ks
+  FROM with_segments_2
+), joined AS (
+  SELECT l.*, r.value_roc_auc, r.value_ks
+  FROM checked AS l
+  LEFT JOIN derived AS r ON l.by_given_segment_1 IS NOT DISTINCT FROM r.by_given_segment_1
+    AND l.by_given_segment_2 IS NOT DISTINCT FROM r.by_given_segment_2
+    AND l.by_given_segment_3 IS NOT DISTINCT FROM r.by_given_segment_3
+    AND l.by_given_segment_4 IS NOT DISTINCT FROM r.by_given_segment_4
+    AND l.by_given_segment_5 IS NOT DISTINCT FROM r.by_given_segment_5
 ), formulas_3 AS (  -- What the next step uses more than once.
   SELECT *, bad_weight = 0 AND bad_labels = 0 AS is_valid
-  FROM checked
+  FROM joined
 )
 SELECT by_given_segment_1 AS "given_segment_1", by_given_segment_2 AS "given_segment_2",
   by_given_segment_3 AS "given_segment_3", by_given_segment_4 AS "given_segment_4",
