@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Literal
 
+import polars as pl
+
 from polconf.analyses import summaries
 from polconf.analyses.intervals import Confidence
 from polconf.api.keywords import checks_keywords
@@ -27,18 +29,18 @@ if TYPE_CHECKING:
 def binary(
     source: Any,
     *,
-    truth: str | None = None,
-    pred: str | None = None,
-    score: str | None = None,
+    truth: str | pl.Expr | None = None,
+    pred: str | pl.Expr | None = None,
+    score: str | pl.Expr | None = None,
     threshold: float | str | None = None,
     positive: object = None,
     higher_is: Outcome = "positive",
     score_is: ScoreIs | None = None,
     favourable: Outcome | None = None,
     missing_pred: MissingPred | None = None,
-    weight: str | None = None,
-    count: str | None = None,
-    cluster: str | None = None,
+    weight: str | pl.Expr | None = None,
+    count: str | pl.Expr | None = None,
+    cluster: str | pl.Expr | None = None,
     truth_from: Any = None,
     id: str | Iterable[str] | None = None,
     engine: str | None = None,
@@ -55,6 +57,9 @@ def binary(
     sheet: str | None = None,
 ) -> Binary:
     """Describes a table of binary predictions. No row is read yet.
+
+    A column may also be a nested field, such as "output.score", or, for frames and files, a Polars
+    expression.
 
     Args:
         source: A path, glob, folder, URL or list of them; a Polars, pandas, Arrow or Spark frame;

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial, wraps
-from typing import ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeVar, cast
 
 from polconf.errors import UsageError, unknown
 from polconf.queries.query import Query
+from polconf.sources.derived import with_names
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -24,11 +25,14 @@ _MEANT = {
 
 
 def checks_keywords(function: Callable[P, R]) -> Callable[P, R]:
-    """It also tells a query the call that made it."""
+    """It also names the expressions among the arguments, and tells a query what call made it."""
     code = function.__code__
     known = [
         n for n in code.co_varnames[: code.co_argcount + code.co_kwonlyargcount] if n != "self"
     ]
+
+    # The functions that return an expression take expressions as they are.
+    takes_columns = code.co_varnames[:1] in (("source",), ("self",), ("column",))
 
     @wraps(function)
     def checked(*arguments: P.args, **keywords: P.kwargs) -> R:
@@ -37,9 +41,13 @@ def checks_keywords(function: Callable[P, R]) -> Callable[P, R]:
                 raise UsageError(f"There is no option {name!r}. {_MEANT[name]}")
             if name not in known:
                 raise unknown("option", name, known)
-        result = function(*arguments, **keywords)
+        if takes_columns:
+            named: Any = {name: with_names(value) for name, value in keywords.items()}
+            result = cast(Any, function)(*map(with_names, arguments), **named)
+        else:
+            result = function(*arguments, **keywords)
         if isinstance(result, Query):
             result.call = partial(checked, *arguments, **keywords)
-        return result
+        return cast(R, result)
 
     return checked

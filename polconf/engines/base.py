@@ -102,6 +102,8 @@ def statement(
             source.require_distinct_case(name)
         if stand_ins and source in stand_ins:
             plain = {name: dialect.column(alias, dialect.quoted(name)) for name in names}
+            if isinstance(source, Stored):
+                plain |= {n: source.column_sql(dialect, n, alias) for n in source.derived}
             return dialect.quoted(stand_ins[source]), plain
         reads = {name: source.column_sql(dialect, name, alias) for name in names}
         return source.table_sql(dialect, names, tables[source]), reads

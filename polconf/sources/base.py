@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import date
+from functools import cached_property, reduce
 from numbers import Real
 from typing import Any
 
@@ -25,6 +26,7 @@ from polconf.errors import (
     unknown,
 )
 from polconf.ir.steps import Table
+from polconf.sources.derived import Computed, Derived, computed, way_to_field
 from polconf.sources.rare_types import WIDE_INTEGERS, type_for_duckdb
 
 # Up to here, preparing for a large job takes longer than the job.
@@ -146,7 +148,6 @@ class Source(Table, ABC):
     """The `ReadOptions` that apply to it, besides `null_values`, which applies to all."""
     _height: int | None = None
     null_values: NullValues | Mapping[str, NullValues] | None = None
-    is_text = False
     resident = False
     """The rows are in memory already."""
     database: Any = None
@@ -157,12 +158,37 @@ class Source(Table, ABC):
     def columns(self) -> Sequence[str] | None:
         """None where there is only a name, and no schema."""
 
-    @abstractmethod
-    def dtype(self, name: str) -> pl.DataType | None: ...
+    def stored_dtype(self, name: str) -> pl.DataType | None:
+        raise NotImplementedError
 
-    @abstractmethod
+    def stored_frame(self, names: Sequence[str]) -> pl.LazyFrame:
+        raise NotImplementedError
+
+    @cached_property
+    def derived(self) -> dict[str, Derived]:
+        """The fields and expressions that have been resolved, by the names that they were given."""
+        return {}
+
+    def dtype(self, name: str) -> pl.DataType | None:
+        return self.derived[name].dtype if name in self.derived else self.stored_dtype(name)
+
     def frame(self, names: Sequence[str]) -> pl.LazyFrame:
         """These columns, for Polars."""
+        rows = self.stored_frame(self.inputs(names))
+        if not (made := [name for name in names if name in self.derived]):
+            return rows
+        # Under other names, since a text file has one for each type of a column.
+        slots = {name: f"\x01{name}" for name in (*self.inputs(names), *made)}
+        rows = read_as(rows, {slots[name]: name for name in self.inputs(names)})
+        for name, one in ((name, self.derived[name]) for name in made):
+            rows = rows.with_columns(by_name(slots[to]).alias(n) for n, to in one.inputs.items())
+            rows = rows.with_columns(one.expression.alias(slots[name]))
+        return read_as(rows, {name: slots[name] for name in names})
+
+    def inputs(self, names: Sequence[str]) -> list[str]:
+        """The stored columns that these are made from."""
+        each = (self.derived[n].inputs.values() if n in self.derived else [n] for n in names)
+        return list(dict.fromkeys(name for inputs in each for name in inputs))
 
     @property
     def is_local(self) -> bool:
@@ -188,7 +214,15 @@ class Source(Table, ABC):
         return dialect.identifier(registered_as)
 
     def column_sql(self, dialect: Dialect, name: str, alias: str) -> str:
-        return dialect.column(alias, dialect.identifier(name))
+        if name not in self.derived:
+            return dialect.column(alias, dialect.identifier(name))
+        if not self.derived[name].fields:
+            raise UsageError(
+                f"{name.rpartition(' #')[0]!r} is a Polars expression, which SQL cannot run. "
+                "Store it as a column, or compute it in pcf.select()."
+            )
+        parts = (*self.inputs([name]), *self.derived[name].fields)
+        return ".".join([alias, *map(dialect.quoted, parts)])
 
     def duckdb_reads(self, names: Sequence[str]) -> bool:
         """Whether DuckDB reads these columns for itself, as `table_sql` names them."""
@@ -247,9 +281,33 @@ class Source(Table, ABC):
                     "a dict: pcf.binary({'y': y, 'p': p}, truth='y', score='p')."
                 )
             raise UsageError(f"A column is given by its name, not as {listing([name])}.")
-        if self.columns is not None and name not in self.columns:
-            raise unknown("column", name, self.columns)
-        return name
+        if isinstance(name, Computed):
+            return self._resolve_expression(name)
+        if self.columns is None or name in self.columns or name in self.derived:
+            return name
+        for root in (root for root in self.columns if name.startswith(f"{root}.")):
+            if found := way_to_field(name[len(root) + 1 :], self.dtype(root)):
+                value = reduce(lambda whole, part: whole.struct[part], found[0], by_name(root))
+                self.derived[name] = Derived(value, {root: root}, found[1], found[0])
+                return name
+        raise unknown("column", name, self.columns)
+
+    def _resolve_expression(self, name: Computed) -> str:
+        if self.database is not None or self.columns is None:
+            raise UsageError(
+                f"{name!r} is a Polars expression, which {self.description} cannot run. "
+                "Compute it in pcf.select()."
+            )
+        for known, one in self.derived.items():
+            if not one.fields and one.expression.meta.eq(name.expression):
+                return known
+        inputs = {root: self.resolve(root) for root in name.expression.meta.root_names()}
+        for root in (root for root, stored in inputs.items() if stored in self.derived):
+            raise UsageError(f"In an expression, reach {root!r} with .struct.field().")
+        self.derived[known := f"{name} #{len(self.derived) + 1}"] = computed(
+            name, inputs, self.dtype
+        )
+        return known
 
     def has(self, name: str) -> bool:
         """Whether `resolve` would find the column."""

@@ -97,7 +97,7 @@ class TypedFiles(Source):
     def columns(self) -> Sequence[str]:
         return [*self._stored, *self._partitions]
 
-    def dtype(self, name: str) -> pl.DataType:
+    def stored_dtype(self, name: str) -> pl.DataType:
         if name in self._partitions:
             return pl.Series(self._partitions[name].values()).dtype
         examples = {
@@ -137,7 +137,7 @@ class TypedFiles(Source):
 
     def culprit(self, names: Sequence[str]) -> str | None:
         for schema, files in self._layouts:
-            stored = {name: schema[name] for name in names if name in schema}
+            stored = {name: schema[name] for name in self.inputs(names) if name in schema}
             for file in files if stored else ():
                 try:
                     self.read([file], stored).select(pl.all().hash().max()).collect()
@@ -162,9 +162,9 @@ class TypedFiles(Source):
             for values, group in alike.items()
         )
 
-    def frame(self, names: Sequence[str]) -> pl.LazyFrame:
+    def stored_frame(self, names: Sequence[str]) -> pl.LazyFrame:
         """One scan for each set of files that agree on the types in question."""
-        dtypes = {name: self.dtype(name) for name in names}
+        dtypes = {name: self.stored_dtype(name) for name in names}
         folders = [name for name in names if name in self._partitions]
         alike: dict[_Columns, list[str]] = defaultdict(list)
         for schema, files in self._layouts:

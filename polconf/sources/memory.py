@@ -29,10 +29,10 @@ class LazySource(Source):
     def columns(self) -> Sequence[str]:
         return self._schema.names()
 
-    def dtype(self, name: str) -> pl.DataType:
+    def stored_dtype(self, name: str) -> pl.DataType:
         return readable(name, by_name(name), self._schema[name])[1]
 
-    def frame(self, names: Sequence[str]) -> pl.LazyFrame:
+    def stored_frame(self, names: Sequence[str]) -> pl.LazyFrame:
         return self._frame.select(readable(n, by_name(n), self._schema[n])[0] for n in names)
 
 
@@ -72,10 +72,10 @@ class ColumnSource(Source):
             self._converted[name] = first.alias(name)
         return self._converted[name]
 
-    def dtype(self, name: str) -> pl.DataType:
+    def stored_dtype(self, name: str) -> pl.DataType:
         return self._series(name).dtype
 
-    def frame(self, names: Sequence[str]) -> pl.LazyFrame:
+    def stored_frame(self, names: Sequence[str]) -> pl.LazyFrame:
         lengths = {name: len(self._series(name)) for name in names}
         if len(set(lengths.values())) > 1:
             raise UsageError(f"The columns differ in length: {lengths}. Give one value per row.")

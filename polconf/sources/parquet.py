@@ -58,7 +58,7 @@ class Parquet(TypedFiles):
                     raise
             return self._schemas[key]
 
-    def dtype(self, name: str) -> pl.DataType:
+    def stored_dtype(self, name: str) -> pl.DataType:
         """Polars reads Spark's INT96 times as nanoseconds, which end in the year 2262."""
         for schema, files in self._layouts if name not in self._asked else ():
             if schema.get(name) == (nanoseconds := pl.Datetime("ns")):
@@ -70,7 +70,7 @@ class Parquet(TypedFiles):
                         break
                 schema[name] = nanoseconds
         self._asked.add(name)
-        return super().dtype(name)
+        return super().stored_dtype(name)
 
     def read(self, files: Sequence[str], columns: Schema) -> pl.LazyFrame:
         return self._scan_as(files, columns)
@@ -137,7 +137,7 @@ class Parquet(TypedFiles):
         text = (
             f"CASE WHEN regexp_matches({file}, {pattern}) THEN NULLIF({value}, '{HIVE_NULL}') END"
         )
-        if (dtype := self.dtype(name)) in (pl.String, pl.Null):
+        if (dtype := self.stored_dtype(name)) in (pl.String, pl.Null):
             return text
         for word in NULL_FOLDERS:
             text = f"NULLIF({text}, '{word}')" if None in self._partitions[name].values() else text
@@ -153,7 +153,9 @@ class Parquet(TypedFiles):
     def duckdb_reads(self, names: Sequence[str]) -> bool:
         """Unless Polars converts a column, which DuckDB might do another way."""
         stored = [(schema[n], n) for schema, _ in self._layouts for n in names if n in schema]
-        return all(is_common(dtype) and dtype == self.dtype(name) for dtype, name in stored)
+        return not self.derived.keys() & {*names} and all(
+            is_common(dtype) and dtype == self.dtype(name) for dtype, name in stored
+        )
 
 
 def _schema_bytes(file: str) -> bytes | None:

@@ -159,6 +159,8 @@ def is_litter(parts: Sequence[str]) -> bool:
 
 
 def is_sidecar(file: str) -> bool:
+    if file.endswith(".log") and Path(file).is_file():
+        return File(file).format != "JSON"
     return not file.endswith(".parquet") and bool(_SIDECARS.fullmatch(os.path.basename(file)))  # noqa: PTH119
 
 

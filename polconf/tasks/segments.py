@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
 from numbers import Real
-from typing import TypeAlias
+from typing import TypeAlias, cast
 
 import polars as pl
 
@@ -121,14 +121,15 @@ class Bins(Key):
         return group
 
 
-By: TypeAlias = str | Key | Iterable[str | Key] | None
+By: TypeAlias = str | pl.Expr | Key | Iterable[str | pl.Expr | Key] | None
 
 
 def as_keys(by: By) -> list[Key]:
+    """An expression has become a name by now: see `sources.derived.Computed`."""
     listed = (
         [] if by is None else by if isinstance(by, Iterable) and not isinstance(by, str) else [by]
     )
-    return [key if isinstance(key, Key) else Key(key) for key in listed]
+    return [key if isinstance(key, Key) else Key(cast(str, key)) for key in listed]
 
 
 class Segments:

@@ -221,3 +221,14 @@ def test_a_copy_that_cannot_be_written_is_not_blamed_on_the_file(accuracy, tmp_p
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "gone"))
     with pytest.raises(pcf.SourceError, match=r"^A temporary copy .* TMPDIR"):
         accuracy(gzip.compress(b"y,p\n1,1\n"), "rows.csv.gz")
+
+
+def test_letters_are_the_same_composed_or_not(save, accuracy, engine):
+    composed, apart = "Z\u00fcrich", "Zu\u0308rich"
+    assert accuracy(f"y,p / {composed},{apart} / a,b") == (2, 0, 0.5)
+    evaluation = pcf.binary(
+        save(lines(f"y,g / 1,{composed} / 0,{apart}")), truth="y", pred="y", engine=engine
+    )
+    assert evaluation.sizes(by="g").collect()["g", "n"].rows() == [(composed, 2)]
+    labels = pl.DataFrame({"i": [apart], "y": [apart]})
+    assert accuracy(f"i,p / {apart},{apart}", truth_from=labels, id="i") == (1, 0, 1)

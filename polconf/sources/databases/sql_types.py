@@ -69,13 +69,15 @@ SNOWFLAKE_TYPES = {
 
 def polars_type(dialect: str, name: str, scale: int | None = None) -> pl.DataType:
     """Any other type, such as an enum or a UUID, is read as text."""
-    name = name.strip().lower()
+    name, spelled = name.strip().lower(), name.strip()
     if wrapper := _WRAPPED.fullmatch(name):
-        return polars_type(dialect, wrapper[1])
+        return polars_type(dialect, spelled[wrapper.start(1) : wrapper.end(1)])
     if array := re.fullmatch(r"array[(<](.*)[)>]|(.*)\[\d*\]", name):
         return pl.List(polars_type(dialect, array[1] or array[2]))
     if re.fullmatch(r"struct\W+type\b.*\bsize\b.*\bindices\b.*\bvalues\b.*", name):
         return ML_VECTOR
+    if struct := re.fullmatch(r"(?is)(?:struct|row|tuple)[(<](.*)[)>]", spelled):
+        return pl.Struct({key: polars_type(dialect, kind) for key, kind in _fields(struct[1])})
     plain = re.sub(r"[(<].*[)>]", "", name)
     if plain not in ("decimal", "numeric", "bignumeric"):
         return (_SHARED | _OWN.get(dialect, {})).get(plain, pl.String())
@@ -84,3 +86,16 @@ def polars_type(dialect: str, name: str, scale: int | None = None) -> pl.DataTyp
     if scale == 0 and dialect == "snowflake":
         return pl.Int64()
     return pl.Decimal(38, scale if scale is not None and 0 <= scale <= 37 else UNSTATED_SCALE)
+
+
+def _fields(listed: str) -> list[tuple[str, str]]:
+    """The name and type of each named field in `a:int,b:map<int,int>` or `"a" integer, b real`."""
+    parts, depth = [""], 0
+    for token in re.findall(r"""(?s)"[^"]*"|`[^`]*`|'[^']*'|.""", listed):
+        depth += (token in "(<") - (token in ")>")
+        if token == "," and not depth:
+            parts.append("")
+        else:
+            parts[-1] += token
+    field = re.compile(r"""(?s)\s*(?:"([^"]+)"|`([^`]+)`|([^:(<]+)(?=:)|(\w+))[: ]\s*(\w.*)""")
+    return [(m[1] or m[2] or m[3] or m[4], m[5]) for part in parts if (m := field.fullmatch(part))]

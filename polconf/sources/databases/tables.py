@@ -56,7 +56,7 @@ class Stored(Source):
     def columns(self) -> Sequence[str] | None:
         return None if self._schema is None else list(self._schema)
 
-    def dtype(self, name: str) -> pl.DataType | None:
+    def stored_dtype(self, name: str) -> pl.DataType | None:
         return None if self._schema is None else self._schema[name]
 
     def resolve(self, name: str, role: str | None = None) -> str:
@@ -95,7 +95,7 @@ class Stored(Source):
     def frame(self, names: Sequence[str]) -> pl.LazyFrame:
         self.require_connection()
         assert self._schema is not None
-        schema = {name: self._schema[name] for name in names}
+        schema: dict[str, Any] = {name: self.dtype(name) for name in names}
 
         def items(reads: list[str]) -> str:
             return ", ".join(f"{read} AS c{index}" for index, read in enumerate(reads))
@@ -224,6 +224,8 @@ class _Named(_OnConnection):
     def column_sql(self, dialect: Dialect, name: str, alias: str) -> str:
         exact = self.database is not None and dialect is self.dialect
         sql = dialect.column(alias, dialect.quoted(name) if exact else dialect.identifier(name))
+        if name in self.derived:
+            sql = super().column_sql(dialect, name, alias)
         dtype = self.dtype(name)
         if dtype in TEXT:
             return dialect.template("read_text").format(sql)

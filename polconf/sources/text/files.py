@@ -15,6 +15,7 @@ from polconf.dtypes import TEXT
 from polconf.errors import SourceError, UsageError
 from polconf.sources.base import ReadOptions, Source
 from polconf.sources.contents import File, reading
+from polconf.sources.derived import Computed
 from polconf.sources.files import partitions
 from polconf.sources.text.sheets import Delimited, JsonLines, Sheet, Workbook
 from polconf.sources.text.values import Column
@@ -55,10 +56,12 @@ class TextFiles(Source):
         return sum(sheet.file.size for sheet in self._sheets) <= _SMALL_BYTES
 
     def has(self, name: str) -> bool:
+        if isinstance(name, Computed):
+            return super().has(name)
         return bool(self._sheets[0].find(name)) or name in self._partitions
 
     def resolve(self, name: str, role: str | None = None) -> str:
-        if not isinstance(name, str) or "\0" in name:
+        if not isinstance(name, str) or "\0" in name or isinstance(name, Computed):
             return super().resolve(name)
         name = self._columns[name].name if name in self._columns else name
         role = "segment" if role is None else role if role in ("truth", "pred") else "number"
@@ -92,16 +95,23 @@ class TextFiles(Source):
         return name == other or (bool(first.find(name)) and first.find(name) == first.find(other))
 
     def missing_values(self, name: str) -> list[Any]:
-        """They are null before a column is typed."""
-        return []
+        """A stored column's are null before it is typed."""
+        return super().missing_values(name) if name in self.derived else []
 
     def expect_two_labels(self, name: str) -> None:
-        self._columns[name].is_binary = self._strict and self._columns[name].dtype is None
+        if (column := self._columns.get(name)) is not None:
+            column.is_binary = self._strict and column.dtype is None
 
     def comparable(self, name: str, columns: Sequence[tuple[Any, str]]) -> str:
+        if name in self.derived:
+            return name
         column = self._settled(name)
         dtypes = [d for source, n in columns if (d := source.dtype(n)) is not None and d != pl.Null]
-        texts = [source._settled(n) for source, n in columns if isinstance(source, TextFiles)]
+        texts = [
+            source._settled(n)
+            for source, n in columns
+            if isinstance(source, TextFiles) and n not in source.derived
+        ]
         are_unlike_ids = column.role == "segment" and len(texts) == len(dtypes) == len({*dtypes})
         if (
             any(d.is_nested() for d in dtypes)
@@ -112,18 +122,22 @@ class TextFiles(Source):
         purpose = (column.role, *(f"{source.description} {n}" for source, n in columns))
         if (column.name, *purpose) not in self._names:
             (twin := copy(column)).compare_as_text(texts)
-            if not twin.is_compared_as_text:
+            twin.composes = len(texts) == len(columns)  # Other sources keep their text as it is.
+            if twin.composes and not twin.is_compared_as_text:
                 return name
             self._named(twin, *purpose)
         return self._names[column.name, *purpose]
 
     def column_sql(self, dialect: Dialect, name: str, alias: str) -> str:
-        return super().column_sql(dialect, self._settled(name).name, alias)
+        stored = name if name in self.derived else self._settled(name).name
+        if len(parts := self._sheets[0].fields.get(stored, ())) > 1:
+            return ".".join([alias, *map(dialect.quoted, parts)])
+        return super().column_sql(dialect, stored, alias)
 
     def require_distinct_case(self, name: str) -> None:
         """Columns reach SQL under the names that `resolve` gave."""
 
-    def dtype(self, name: str) -> pl.DataType | None:
+    def stored_dtype(self, name: str) -> pl.DataType | None:
         return self._settled(name).dtype
 
     def _settled(self, name: str) -> Column:
@@ -183,6 +197,9 @@ class TextFiles(Source):
                 sheet.file.require_unchanged()
 
     def batches(self, names: Sequence[str]) -> Iterator[pl.DataFrame]:
+        return super().batches(names) if self.derived.keys() & {*names} else self._typed(names)
+
+    def _typed(self, names: Sequence[str]) -> Iterator[pl.DataFrame]:
         columns = {name: self._settled(name) for name in names}
         for texts, is_bare in self._text([column.name for column in columns.values()]):
             yield pl.DataFrame(
@@ -192,11 +209,11 @@ class TextFiles(Source):
                 }
             )
 
-    def frame(self, names: Sequence[str]) -> pl.LazyFrame:
+    def stored_frame(self, names: Sequence[str]) -> pl.LazyFrame:
         def rows(
             wanted: list[str] | None, kept: pl.Expr | None, most: int | None, _: object
         ) -> Iterator[pl.DataFrame]:
-            for batch in self.batches(wanted or names):
+            for batch in self._typed(wanted or names):
                 if most is not None:
                     batch, most = batch.head(most), max(most - len(batch), 0)
                 yield batch if kept is None else batch.filter(kept)
@@ -208,13 +225,14 @@ class TextFiles(Source):
 
     def culprit(self, names: Sequence[str]) -> str | None:
         """DuckDB hides the error of a stream, so this raises it again."""
-        for _ in self.batches(names):
+        for _ in self._typed(self.inputs(names)):
             pass
         return None
 
     def tolerant(self) -> Source:
         twin = copy(self)
         twin._strict, twin._columns, twin._names = False, {}, {}
+        twin.derived = {}
         return twin
 
 

@@ -8,10 +8,11 @@ import io
 import re
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property, lru_cache
 from itertools import islice
+from types import MappingProxyType
 from typing import Any
 
 import polars as pl
@@ -46,6 +47,8 @@ class Sheet(ABC):
     kind: str
     obeys: tuple[str, ...] = ("decimal", "date_format", "skip_rows", "header")
     separator = ""
+    fields: Mapping[str, Row] = MappingProxyType({})
+    """The keys that lead to each column, where rows are objects."""
     lines: Lines | None = None
     """Set where Polars can read the file."""
 
@@ -266,8 +269,19 @@ class JsonLines(Sheet):
         self.file = file
         every_row = "sample_size = -1, field_appearance_threshold = 0, map_inference_threshold = -1"
         (found,) = self._ask(f"DESCRIBE FROM read_json({{}}, {every_row})", records="auto")
-        self._types = found["column_type"].to_list()
-        names = tuple(found["column_name"])
+        import duckdb
+
+        # Outer fields come first, so that a key with a dot in it wins over a nested one.
+        self.fields, self._types = {}, []
+        typed: list[tuple[Row, Any]] = [
+            ((name,), duckdb.sqltype(kind)) for name, kind in found[:, :2].rows()
+        ]
+        for keys, kind in typed:
+            if self.fields.setdefault(".".join(keys), keys) is keys:
+                self._types.append(str(kind))
+            if kind.id == "struct":
+                typed += [((*keys, key), inner) for key, inner in kind.children]
+        names = tuple(self.fields)
         if names == ("json",) and not self._types[0].startswith(("STRUCT", "VARCHAR")):
             names = ()
         super().__init__(file, options, [names])
@@ -297,12 +311,15 @@ class JsonLines(Sheet):
 
     def list_type(self, place: int) -> pl.DataType | None:
         kind = self._types[place]
-        if kind.endswith(("]", ")")) and self._is_one_object:
+        is_nested = kind.endswith(("]", ")")) or len(self.fields[self.names[place]]) > 1
+        if is_nested and self._is_one_object:
             raise self._not_rows()
         if kind.startswith(("STRUCT", "MAP")):
+            name = self.names[place]
+            inner = [other for other in self.names if other.startswith(f"{name}.")]
             raise UsageError(
-                f"Field {self.names[place]!r} of {self.file.path!r} holds objects, such as "
-                f"{listing([kind])}. Write the value that you want as a field of its own."
+                f"Field {name!r} of {self.file.path!r} holds objects. "
+                + (f"Name one of {listing(inner)}." if inner else "Give a field of plain values.")
             )
         if not kind.endswith("[]"):
             return None
@@ -310,19 +327,24 @@ class JsonLines(Sheet):
             return pl.DataFrame(connection.sql(f"SELECT NULL::{kind}").to_arrow_table()).dtypes[0]
 
     def read(self, places: Sequence[int]) -> Iterator[pl.DataFrame]:
-        columns, values = [], []
+        columns, values = {}, []
+        roots = {keys[0] for p in places if len(keys := self.fields[self.names[p]]) > 1}
         for place in places:
             name, kind = self.names[place], self._types[place]
-            value = DUCKDB.quoted(name)
+            root, keys = self.fields[name][0], self.fields[name][1:]
+            kind = kind if kind == "JSON" or kind.endswith("[]") else "VARCHAR"
+            value, columns[root] = DUCKDB.quoted(root), "JSON" if root in roots else kind
+            if keys:
+                pointer = "".join(f"/{key.replace('~', '~0').replace('/', '~1')}" for key in keys)
+                value = f"({value} {'->>' if kind == 'VARCHAR' else '->'} {DUCKDB.text(pointer)})"
+                value = f"CAST({value} AS {kind})"
             if kind == "JSON":  # Values of several types.
                 complaint = DUCKDB.text(f"field {name!r} holds objects or lists in some rows")
                 is_nested = f"json_type({value}) IN ('OBJECT', 'ARRAY')"
                 value = f"CASE WHEN {is_nested} THEN error({complaint}) ELSE {value} ->> '$' END"
-            elif not kind.endswith("[]"):
-                kind = "VARCHAR"
-            columns.append(f"{DUCKDB.text(name)}: {DUCKDB.text(kind)}")
             values.append(f"{value} AS c{place}")
-        table = f"read_json({{}}, columns = {{{', '.join(columns)}}})"
+        listed = ", ".join(f"{DUCKDB.text(n)}: {DUCKDB.text(kind)}" for n, kind in columns.items())
+        table = f"read_json({{}}, columns = {{{listed}}})"
         return self._ask(f"FROM {table} SELECT {', '.join(values)}")
 
 

@@ -75,6 +75,8 @@ class Column:
         self.null_values: Sequence[str] | None = None
         self.dtype: pl.DataType | None = None
         self.is_binary = self.is_compared_as_text = self._is_ambiguous = False
+        self.composes = True
+        """Whether a letter and its accent become one character, as they usually are."""
         self._parser: Parser | None = None
         self._spellings: dict[str, str] = {}
 
@@ -114,7 +116,7 @@ class Column:
     def _tidy(self, text: pl.Series) -> pl.Series:
         """Spaces around a value are an accident of saving, and so is one that does not break."""
         text = text.str.replace(r'^ +"(.*)" *$', "$1").str.replace_all("\u00a0", " ")
-        text = text.str.strip_chars()
+        text = (text.str.normalize("NFC") if self.composes else text).str.strip_chars()
         named = pl.Series(["", *(self.null_values or ())])
         text_, named = (one.str.replace(rf"(\d){_ZEROS}", "$1") for one in (text, named))
         return _only(text, ~text_.is_in(named.implode()))
