@@ -21,7 +21,7 @@ from polconf.charts import dots
 from polconf.errors import DataError, UsageError, method, option
 from polconf.ir.plan import Output, Plan, double, integer, require_distinct_names
 from polconf.ir.steps import keep
-from polconf.ir.terms import Term, col, when
+from polconf.ir.terms import Term, clip, col, when
 from polconf.metrics.rates import FAVOURABLE_RATE
 from polconf.metrics.record import COUNTS, SCORED, Metric, Roles
 from polconf.metrics.registry import Request, request
@@ -41,6 +41,9 @@ _AUC = request("roc_auc").term
 _MASS, _CHANCE, _POS, _NEG = map(pl.col, ("mass", "chance", "pos", "neg"))
 # Of the expected count, to find how a rate moves with it.
 _NUDGE = 1e-7
+# Brownian motion stays within so many standard deviations 9 times in 10.
+_BROWNIAN_90 = 1.96
+_FEWEST_EVENTS = 100
 
 
 class Estimate(Query):
@@ -63,7 +66,8 @@ class Estimate(Query):
             raise UsageError(f"An estimate needs a reference with labels. Give {option('truth')}.")
         if task.unanswered_is_wrong:
             raise UsageError(f"A row with no score has no estimate. Drop {option('missing_pred')}.")
-        self._current, self._reference = current, reference
+        self._current = Predictions(task, current.engine)
+        self._reference = Predictions(known, reference.engine)
         self._task, self._known, self._z = task, known, confidence.z
         self._asked = _estimable(task, names)
         self._rates = any(asked.metric.kind != "ranking" for asked in self._asked)
@@ -72,6 +76,7 @@ class Estimate(Query):
         self._scores = scores_on_one_scale([task, known])
         # Scores that keep their own scale rise with the chance, or fall with it.
         self._rising = task.sign > 0 or task.score_scale != known.score_scale
+        self._probabilities = task.has_probabilities and known.has_probabilities
         chart = partial(dots.values, title="Estimated metrics")
         display = current.display("estimate", self._segments, chart, self._roles)
         super().__init__(display, self._segments.columns)
@@ -95,7 +100,7 @@ class Estimate(Query):
 
     def _cells(
         self,
-        data: Predictions[Task],
+        data: Predictions[BinaryTask],
         segments: Segments,
         score: Term,
         roles: Roles,
@@ -105,6 +110,8 @@ class Estimate(Query):
         task, used = data.task, data.task.complete(roles)
         rows = with_cell(task.rows(segments), when(used, score))
         sums = {"mass": task.mass(), "squares": task.mass(measure="squares")}
+        if self._probabilities:
+            sums["said"] = task.weigh(clip(task.row_probability, 1e-100, 1.0), used)
         cells, checks = [*task.cell_columns, "cell"], task.checks_for(roles)
         by = keep(["cell"]) | ({} if flag is None else {"flag": when(flag, 1, 0)})
         step = reduce_rows(
@@ -122,32 +129,18 @@ class Estimate(Query):
             )
         return found if self._rising else found.with_columns(-pl.col("cell"))
 
-    def _calibration(self) -> pl.DataFrame:
-        """Rising steps: the first `cell` of each, its `chance`, and that chance's `doubt`."""
-        from scipy.optimize import isotonic_regression
-
+    def _reference_cells(self) -> pl.DataFrame:
         known = self._known
         whole = Segments(known.source, None)
         cells = self._cells(self._reference, whole, self._scores[1], SCORED, known.actual)
-        sums = [pl.col("mass", "squares").sum(), _MASS.filter("flag").sum().alias("pos")]
-        table = cells.drop_nulls("cell").group_by("cell").agg(sums).sort("cell")
         if cells.drop_nulls("cell")["flag"].n_unique() < 2:
             raise DataError("The reference needs scored rows of both classes. Give a larger one.")
-        fit = isotonic_regression(table["pos"] / table["mass"], weights=table["mass"])
-        starts = pl.int_range(pl.len()).is_in(fit.blocks.tolist())
-        steps = table.group_by(step=starts.cum_sum()).agg(
-            pl.col("cell").min(), pl.col("mass", "squares", "pos").sum()
-        )
-        size, chance = _MASS**2 / pl.col("squares"), _POS / _MASS
-        # A step with no positive row is not sure to have none.
-        cautious = (chance * size + 0.5) / (size + 1)
-        noise = cautious * (1 - cautious)
-        return steps.sort("step").select(
-            "step", "cell", chance=chance, noise=noise, doubt=noise / size
-        )
+        sums = [pl.col("^(mass|squares|said)$").sum(), _MASS.filter("flag").sum().alias("pos")]
+        return cells.drop_nulls("cell").group_by("cell").agg(sums).sort("cell")
 
     def collect(self) -> pl.DataFrame:
-        steps, keys = self._calibration(), [*self._segments.keys, "whole"]
+        reference = self._reference_cells()
+        steps, keys = _calibrated(reference), [*self._segments.keys, "whole"]
         flag = self._task.answer if self._rates else None
         cells = self._cells(self._current, self._segments, self._scores[0], self._roles, flag)
         used, n = pl.col("cell").is_not_null(), pl.col("n")
@@ -158,9 +151,44 @@ class Estimate(Query):
         # Scores beyond the reference's take its nearest step.
         place = steps["cell"].slice(1).search_sorted(cells["cell"], "right")
         cells = cells.hstack(steps.drop("cell")[place])
-        rows = left_join(sizes, _estimates(cells, keys, self._asked, self._z), keys)
+        found = _estimates(cells, keys, self._asked, self._z)
+        if self._probabilities and _is_calibrated(reference):
+            # A fit would only add noise. The interval still allows for what it found.
+            as_said = cells.with_columns(chance=pl.col("said") / _MASS)
+            both = pl.concat([_estimates(as_said, keys, self._asked, self._z), found])
+            values, lows, highs = (pl.col(self._values[start::3]) for start in range(3))
+            found = both.group_by(keys).agg(values.first(), lows.min(), highs.max())
+        rows = left_join(sizes, found, keys)
         rows = rows.sort(keys, nulls_last=True).select(*keys[:-1], "n", "n_missing", *self._values)
         return rename_keys(rows, self.keys)
+
+
+def _calibrated(table: pl.DataFrame) -> pl.DataFrame:
+    """Rising steps: the first `cell` of each, its `chance`, and that chance's `doubt`."""
+    from scipy.optimize import isotonic_regression
+
+    fit = isotonic_regression(table["pos"] / table["mass"], weights=table["mass"])
+    starts = pl.int_range(pl.len()).is_in(fit.blocks.tolist())
+    steps = table.group_by(step=starts.cum_sum()).agg(
+        pl.col("cell").min(), pl.col("mass", "squares", "pos").sum()
+    )
+    size, chance = _MASS**2 / pl.col("squares"), _POS / _MASS
+    # A step with no positive row is not sure to have none.
+    cautious = (chance * size + 0.5) / (size + 1)
+    noise = cautious * (1 - cautious)
+    return steps.sort("step").select("step", "cell", chance=chance, noise=noise, doubt=noise / size)
+
+
+def _is_calibrated(table: pl.DataFrame) -> bool:
+    """Whether a reference that could have shown the probabilities to be off does not.
+
+    The running sum of observed less expected positives then wanders as Brownian motion does.
+    """
+    said = table["said"] / table["mass"]
+    variance = float((table["squares"] * said * (1 - said)).sum())
+    information = float((table["said"] * (1 - said)).sum()) ** 2 / variance if variance else 0.0
+    strays = (table["pos"] - table["said"]).cum_sum().abs() > _BROWNIAN_90 * variance**0.5
+    return information >= _FEWEST_EVENTS and not strays.any()
 
 
 def _estimable(task: BinaryTask, names: Names) -> list[Request]:

@@ -5,6 +5,9 @@ from __future__ import annotations
 import polars as pl
 
 from polconf.analyses import Predictions
+from polconf.charts import dots
+from polconf.charts.figure import Figure
+from polconf.charts.parts import Result
 from polconf.engines.base import Engine
 from polconf.errors import UsageError, method, option
 from polconf.ir.plan import Output, Plan, double, integer
@@ -45,6 +48,13 @@ def summary(data: Predictions[BinaryTask], segments: Segments) -> Query:
             f"A summary holds no id, so its intervals could not allow for {option('cluster')}. "
             "Drop that, and take intervals from the rows."
         )
+    if segments.overlap:
+        raise UsageError(
+            "Rolling windows share rows, so their summaries would not add up. "
+            f"Drop {option('period')} here, and give it when the summaries are read."
+        )
+    if task.is_binned:
+        raise UsageError("These are summaries already. Keep their files, and open them together.")
     sums: dict[str, Term] = {}
     if task.has_mass:
         sums["weight"] = task.mass()
@@ -88,7 +98,13 @@ def summary(data: Predictions[BinaryTask], segments: Segments) -> Query:
     ]
     order = [*segments.order, *map(col, cells)]
     plan = Plan(step, [*segments.outputs, *keys], values, order, task.faults(*checks))
-    return data.query(Display("summary", segments.columns), plan)
+    return data.query(Display("summary", segments.columns, _chart), plan)
+
+
+def _chart(result: Result) -> Figure:
+    rows, n = result.frame, pl.col("n").sum()
+    sizes = rows.group_by(result.keys, maintain_order=True).agg(n) if result.by else rows.select(n)
+    return dots.values(Result(sizes.rename({"n": "rows"}), result.by), "Rows")
 
 
 def open_summary(source: Table, engine: Engine) -> Predictions[BinaryTask]:

@@ -59,6 +59,16 @@ def test_intervals_cover_what_the_labels_give_after_a_shift():
     assert all(0.9 < share < 0.99 for share in pl.concat(covered).mean().row(0))
 
 
+@pytest.mark.parametrize(("size", "as_given"), [(5_000, True), (200, False)])
+def test_probabilities_are_kept_where_a_large_reference_bears_them_out(size, as_given):
+    chance = 1 / (1 + (1 - (pl.col("s") / (1 - pl.col("s"))).log() / 2).exp())
+    reference, now = (rows(n, seed).with_columns(s=chance) for n, seed in [(size, 0), (500, 1)])
+    found = pcf.binary(now, truth="y", score="s").estimate(reference, "prevalence").collect()
+    value, low, high = found.row(0)[2:]
+    assert (value == pytest.approx(now["s"].mean())) is as_given
+    assert low < now["y"].mean() < high
+
+
 def test_other_scales_and_summaries_give_the_same():
     reference, now = (rows(2_000, seed).with_columns(pl.col("s").round(2)) for seed in (0, 1))
     ev, known = pcf.binary(now, score="s"), pcf.binary(reference, truth="y", score="s")

@@ -108,7 +108,7 @@ def test_parts_add_up_to_the_rows(task):
         if task.keys() <= {"weight", "threshold", "count", "pred", "missing_pred"}
         else EXACT[:-1]
     )
-    for by in (None, ["g", pcf.window("day", "1w")]):
+    for by in (None, ["g", pcf.window("day", "1w", period="2w" if task else None)]):
         for ask in (
             lambda ev, by=by: ev.metrics(exact, by=by, totals=True),
             lambda ev, by=by: ev.metrics(["recall", "fpr"], by=by, ci=0.95),
@@ -242,6 +242,7 @@ def test_mistakes():
     table = rows(50)
     saved = pcf.binary(table, **TASK).summary(by=pcf.window("day", "1w")).collect()
     ev, origin = pcf.from_summary(saved), pl.col("made_from")
+    rolling = pcf.window("day", "1d", period="3d")
     third = pl.concat([saved, saved.with_columns(pl.col("truth") + 1)])
     for act, message in [
         (lambda: pcf.from_summary(table), "no saved summary"),
@@ -255,6 +256,8 @@ def test_mistakes():
         (lambda: pcf.from_summary(third).metrics().collect(), "labels are 0, 1, 2"),
         (lambda: ev.metrics(by=pcf.window("day", "1mo")), "do not add up"),
         (lambda: ev.metrics(by="n"), "summary's sums"),
+        (lambda: pcf.binary(table, **TASK).summary(by=rolling), "would not add up"),
+        (ev.summary, "summaries already"),
         (lambda: ev.compare(score="max_score"), "one model"),
         (lambda: pcf.binary(table, **TASK, cluster="g").summary(), "holds no id"),
         (

@@ -132,7 +132,9 @@ def test_tiny_probabilities_do_not_underflow(run):
     scores = {"a": "a", "b": "b"}
     assert run.multiclass(data, truth="y", scores=scores).metrics(["brier"])["brier"].item() == 0
     binary = run.binary(data, truth="y", positive="a", score="b", weight="w")
-    assert binary.calibration(2, strategy="uniform")["mean_score"].to_list() == pytest.approx([0, 1])
+    assert binary.calibration(2, strategy="uniform")["mean_score"].to_list() == pytest.approx(
+        [0, 1]
+    )
 
 
 def test_text_is_ordered_by_code_point_whatever_the_locale(run):
