@@ -477,3 +477,9 @@ def test_a_cut_off_for_one_class_is_no_error_but_the_opposite_class_is(run, flip
         data |= {"a": 1 - 2 * b, "b": 2 * b, "p": np.where(b >= 0.25, "a", "b")}
     found = run.multiclass(data, truth="y", pred="p", scores=SCORES).audit()
     assert found.select("finding", "severity").rows() == [("pred_contradicts_score", severity)]
+
+
+def test_the_same_letters_composed_or_not(engine):
+    names = ["Z\u00fcrich", "Z\u00fcrich", "Zu\u0308rich"]
+    found = audit(pcf.multiclass, {"y": names, "p": names, "g": names}, engine, by="g", pred="p")
+    assert {"label_spelling", "segment_spelling"} <= set(found.filter(g=names[2])["finding"])

@@ -147,7 +147,7 @@ class Audit(Query):
     @cached_property
     def _tally(self) -> Step:
         plan = self.plan
-        tally = plan.tally(plan.marked(plan.cells), plan.coverage)
+        tally = plan.tally(plan.marked(plan.cells, as_sql=True), plan.coverage)
         if plan.contradictions is None:
             return tally
         return plan.with_contradictions(tally, plan.contradictions)

@@ -34,7 +34,7 @@ KINDS = {
     "no_rows": Kind("error", "There are no rows."),
     "unknown_label": Kind("error", "A label is not one of the classes.", True),
     "label_spelling": Kind(
-        "error", "A label differs from a commoner one only by case or spaces.", True
+        "error", "A label differs from a commoner one only by case, spaces or encoding.", True
     ),
     "bad_weight": Kind("error", "The weight is negative or infinite."),
     "bad_count": Kind("error", "The count is negative or not whole."),
@@ -61,7 +61,7 @@ KINDS = {
     "unmatched_label": Kind("warning", "The table of labels has an id that no prediction has."),
     "label_never_true": Kind("warning", "The predicted label is nowhere in the truth.", True),
     "segment_spelling": Kind(
-        "warning", "The segment differs from a larger only by case or spaces."
+        "warning", "The segment differs from a larger only by case, spaces or encoding."
     ),
     "one_class": Kind("warning", "The truth has one class, so many metrics are undefined."),
     "constant_score": Kind("warning", "Every row has the same score.", True),

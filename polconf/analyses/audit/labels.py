@@ -38,10 +38,12 @@ from polconf.tasks.segments import Segments
 from polconf.tasks.task import LABEL, Task
 
 
-def mark_spellings(step: Step, name: str, text: Term, rows: Term) -> Step:
+def mark_spellings(step: Step, name: str, text: Term, rows: Term, *, as_sql: bool) -> Step:
     """Adds `<name>_usual`, the commonest text that differs from this only by case or spaces."""
     own, folded = f"{name}_text", f"{name}_folded"
-    step = derive(step, {own: text, folded: call("fold_text", text)}, "folded")
+    # An accent may be a character of its own or part of the letter. Not all SQL can tell.
+    alike = text if as_sql else call("composed_text", text)
+    step = derive(step, {own: text, folded: call("fold_text", alike)}, "folded")
     uses, most = col(f"{name}_uses"), col(f"{name}_most")
     step = derive(step, {uses.value: total(rows).over([own])}, "spelling_uses")
     step = derive(step, {most.value: largest(uses).over([folded])}, "commonest_uses")
@@ -63,6 +65,8 @@ def label_records(
     step: Step,
     segments: Segments,
     known_labels: Callable[[Step, Term], tuple[Step, Term]],
+    *,
+    as_sql: bool,
 ) -> Step:
     """A record for each label of each cell, with marks on odd labels and on their cells.
 
@@ -83,7 +87,10 @@ def label_records(
 
     twin = FALSE
     if task.label_type.kind == "text":
-        records, twin = mark_spellings(records, "label", LABEL, col("uses")), misspelt("label")
+        records, twin = (
+            mark_spellings(records, "label", LABEL, col("uses"), as_sql=as_sql),
+            misspelt("label"),
+        )
     records, known = known_labels(records, twin)
     if twin != FALSE and (named := task.labels) is not None:
         # Classes that are named apart are meant apart.

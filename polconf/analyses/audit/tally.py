@@ -90,12 +90,14 @@ class AuditPlan:
         names = {"no_rows", *(finding.name for finding in self.findings)}
         return names if self.coverage is None else {*names, UNMATCHED}
 
-    def marked(self, cells: Step) -> Step:
+    def marked(self, cells: Step, *, as_sql: bool = False) -> Step:
         for key in labels.text_keys(self.segments):
             if f"{key}_usual" in self._used:
-                cells = labels.mark_spellings(cells, key, col(key).cast("text"), N)
+                cells = labels.mark_spellings(cells, key, col(key).cast("text"), N, as_sql=as_sql)
         if self._used & _LABEL_MARKS:
-            cells = labels.label_records(self.task, cells, self.segments, self._audit.known_labels)
+            cells = labels.label_records(
+                self.task, cells, self.segments, self._audit.known_labels, as_sql=as_sql
+            )
         return cells
 
     def tally(self, marked: Step, coverage: Step | None) -> Step:

@@ -55,6 +55,7 @@ _FUNCTIONS: dict[str, Callable[..., pl.Expr]] = {
     "exp": pl.Expr.exp,
     "clip": pl.Expr.clip,
     "greatest": pl.max_horizontal,
+    "composed_text": lambda x: x.cast(pl.String).str.normalize("NFC"),
     "fold_text": lambda x: x.cast(pl.String).str.strip_chars(" ").str.to_lowercase(),
     "running": pl.Expr.cum_sum,
     "running_max": pl.Expr.cum_max,
