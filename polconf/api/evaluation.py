@@ -337,6 +337,7 @@ class Evaluation(Generic[TaskT]):
         id: str | Iterable[str] | None = None,
         per_class: bool | None = None,
         average: Average | None = None,
+        average_over: Collection[object] | None = None,
         ci: float | None = None,
         seed: int | None = None,
         reference: object = None,
@@ -356,6 +357,7 @@ class Evaluation(Generic[TaskT]):
             id: For rules on `duplicate_id`, as in `audit`.
             per_class: Holds each class of a multiclass task to the rules on metrics.
             average: As in `metrics`.
+            average_over: As in `metrics`.
             ci: The level for rules on `_low` and `_high`. Defaults to 0.95.
             seed: For intervals that are bootstrapped.
             reference: As in `disparity`, for rules on `_difference` and `_ratio`.

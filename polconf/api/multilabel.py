@@ -164,6 +164,10 @@ class Multilabel(Evaluation[MultilabelTask]):
         from polconf.analyses.thresholds import Goal, best_threshold
         from polconf.analyses.versus_rest import each_class
 
+        if isinstance(fp_cost, str) or isinstance(fn_cost, str):
+            raise UsageError(
+                f"For sets of labels, {option('fp_cost')} and {option('fn_cost')} are numbers."
+            )
         data = each_class(self.predictions, "best_threshold")
         rules = [subject_to] if isinstance(subject_to, str) else list(subject_to or ())
         goal = Goal(maximize, minimize, fp_cost, fn_cost, rules)

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Annotated, Any
 
 import polars as pl
@@ -16,7 +17,7 @@ from polconf.cli.reading import ReadingOptions
 from polconf.dtypes import TEXT
 from polconf.errors import UsageError
 from polconf.sources import open_source
-from polconf.sources.base import Source
+from polconf.sources.base import ReadOptions, Source
 from polconf.tasks.segments import Bins, Key, Segments
 from polconf.tasks.windows import Window
 
@@ -55,7 +56,11 @@ class _Columns:
     ] = None
     positive: Annotated[str | None, Option(metavar="LABEL", help="The positive label.")] = None
     threshold: Annotated[
-        str | None, Option(help="Predict positive from this score, or from a column of them.")
+        str | None,
+        Option(
+            help="Predict positive from this score, or from a column of them. For --multilabel "
+            "also LABEL=NUMBER with commas, or a file from best-threshold."
+        ),
     ] = None
     higher_is: Annotated[str | None, Option(help="'negative' for scorecard points.")] = None
     score_is: Annotated[str | None, Option(help="probability, logit, confidence or raw.")] = None
@@ -69,12 +74,12 @@ class _Columns:
     multiclass: Annotated[bool, Option("--multiclass", help="More than two classes.")] = False
     scores: Annotated[
         list[str] | None,
-        Option(metavar="LABEL=COLUMN", help="For each class. Repeat it, or use commas."),
+        Option(metavar="COLUMN", help="A column of lists, or LABEL=COLUMN for each class."),
     ] = None
     labels: Annotated[
         list[str] | None, Option(metavar="LABEL", help="The classes in order, with commas.")
     ] = None
-    multilabel: Annotated[bool, Option("--multilabel", help="Truth and pred are lists.")] = False
+    multilabel: Annotated[bool, Option("--multilabel", help="A row has several labels.")] = False
     truth_from: Annotated[
         list[str] | None, Option(metavar="FILE", help="Take --truth from here, joined on --id.")
     ] = None
@@ -148,7 +153,7 @@ class Inputs(ReadingOptions, DatabaseOptions, _Columns):
             shared["cluster"] = self.cluster
 
         threshold: Any = number_or_column(self.threshold)
-        if isinstance(threshold, str) and not opened.has(threshold):
+        if isinstance(threshold, str) and not (self.multilabel or opened.has(threshold)):
             raise UsageError(
                 f"--threshold takes a number or a column, and {threshold!r} is neither."
             )
@@ -177,17 +182,28 @@ class Inputs(ReadingOptions, DatabaseOptions, _Columns):
             "two classes",
             score=self.score,
             positive=self.positive,
-            threshold=threshold,
+            threshold=None if self.multilabel else threshold,
             higher_is=self.higher_is,
             favourable=self.favourable,
         )
         labels = [*map(label, split(self.labels))] if self.labels else None
-        if self.multilabel:
-            self._refuse("multiclass", scores=self.scores, score_is=self.score_is)
-            return pcf.multilabel(opened, labels=labels, **shared)
-        scores = class_columns("--scores", self.scores, label)
-        shared["score_is"] = self.score_is
-        return pcf.multiclass(opened, scores=scores, labels=labels, **shared)
+        shared["scores"] = class_columns("--scores", self.scores, label)
+        shared |= {"score_is": self.score_is, "labels": labels}
+        if not self.multilabel:
+            return pcf.multiclass(opened, **shared)
+        if isinstance(threshold, str):
+            threshold = _label_thresholds(threshold, label)
+        return pcf.multilabel(opened, threshold=threshold, **shared)
+
+    def offering(self, method: str) -> Any:
+        """The evaluation, for a command that not every task has."""
+        evaluation = self.evaluation()
+        if not hasattr(evaluation, method):
+            kind = type(evaluation).__name__.lower()
+            raise UsageError(
+                f"This command is not for a {kind} task. Give --score for two classes."
+            )
+        return evaluation
 
     def binary(self) -> pcf.Binary:
         evaluation = self.evaluation()
@@ -244,9 +260,25 @@ def split(values: list[str] | None, whole: Any = None) -> list[str]:
     return [part for v in values or () for part in ([v] if v in (whole or ()) else v.split(","))]
 
 
+def _label_thresholds(text: str, label: Callable[[str], object]) -> object:
+    if Path(text).is_file():
+        saved = open_source(text, ReadOptions())
+        table = saved.frame([*map(saved.resolve, ("label", "threshold"))]).collect()
+        return table.with_columns(label=pl.Series([*map(label, table["label"].cast(pl.String))]))
+    pairs = [pair.rpartition("=") for pair in split([text])]
+    if not all(sign for _, sign, _ in pairs):
+        raise UsageError(
+            f"--threshold takes a number, LABEL=NUMBER with commas or a file, not {text!r}."
+        )
+    return {label(name): number_or_column(number) for name, _, number in pairs}
+
+
 def class_columns(
     option: str, values: list[str] | None, label: Callable[[str], object]
-) -> dict[object, str] | None:
+) -> str | dict[object, str] | None:
+    """One column of lists, or a column for each label."""
+    if len(split(values)) == 1 and "=" not in (column := split(values)[0]):
+        return column
     pairs = [pair.rpartition("=") for pair in split(values)]
     if not all(sign for _, sign, _ in pairs):
         raise UsageError(f"{option} takes LABEL=COLUMN, such as {option} cat=p_cat,dog=p_dog.")
@@ -286,3 +318,7 @@ def number_or_column(text: str | None) -> float | str | None:
         return None if text is None else float(text)
     except ValueError:
         return text
+
+
+def typed_classes(evaluation: Evaluation, values: list[str]) -> list[object]:
+    return [typed_label(text, evaluation.task.label_type.dtype) for text in split(values)]

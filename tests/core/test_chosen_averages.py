@@ -190,3 +190,15 @@ def test_chosen_classes_that_are_mistakes(engine):
         ev.metrics("accuracy", average_over=["PER"])
     with pytest.raises(pcf.UsageError, match="average_over= is for several classes"):
         pcf.binary({"y": [1]}, truth="y", pred="y").metrics(average_over=[1])
+
+
+def test_gates_on_chosen_classes_and_on_rows(engine, tmp_path):
+    ev = pcf.multiclass(ENTITIES, truth="y", pred="p", engine=engine)
+    (rules := tmp_path / "gate.toml").write_text(
+        'version = 1\nmin_n = 1\nrules = ["recall >= 0.6"]\naverage_over = ["PER"]'
+    )
+    assert ev.check(rules).status == "fail"
+    assert ev.check(rules, average_over=["LOC"]).status == "pass"
+    sets = pcf.multilabel(SETS, truth="y", pred="p", engine=engine)
+    assert sets.check("precision <= 0.375", average="samples", min_n=1).status == "pass"
+    assert sets.check("precision <= 0.375", min_n=1).status == "fail"

@@ -65,8 +65,9 @@ class GateRun:
             raise UsageError(
                 f"{option('per_class')} is for a multiclass or multilabel task. Drop it."
             )
-        if gate.average is not None and not task.has_classes:
-            raise UsageError(f"{option('average')} is for several classes. Drop it.")
+        for name, value in {"average": gate.average, "average_over": gate.average_over}.items():
+            if value is not None and not task.has_classes:
+                raise UsageError(f"{option(name)} is for several classes. Drop it.")
 
     def verdict(self) -> Verdict:
         try:

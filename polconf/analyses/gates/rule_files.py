@@ -60,7 +60,12 @@ class Gate:
         metadata=_flag(float, "The share of rows that may lack a prediction, score or weight."),
     )
     per_class: bool = field(default=False, metadata=_flag(bool, "Hold each class to the rules."))
-    average: Average | None = field(default=None, metadata=_flag(str, "macro, micro or weighted."))
+    average: Average | None = field(
+        default=None, metadata=_flag(str, "macro, micro, weighted or samples.")
+    )
+    average_over: Sequence[object] | None = field(
+        default=None, metadata=_flag(list[str], "Average only these classes.", "LABEL")
+    )
     ci: float = field(default=0.95, metadata=_flag(float, "The level of _low and _high."))
     seed: int = field(default=0, metadata=_flag(int, "For bootstrapped intervals."))
     reference: object = field(
@@ -96,7 +101,7 @@ class Gate:
 
     @property
     def averaging(self) -> Averaging:
-        return Averaging(self.per_class, self.average or "macro")
+        return Averaging(self.per_class, self.average or "macro", None, self.average_over)
 
     @property
     def confidence(self) -> Confidence:

@@ -8,7 +8,7 @@ from typer import Option
 
 import polconf as pcf
 from polconf.cli.app import command
-from polconf.cli.inputs import Evaluation, Inputs, Metrics, split, typed_label
+from polconf.cli.inputs import Evaluation, Inputs, Metrics, typed_classes
 from polconf.cli.output import Output
 from polconf.errors import UsageError
 from polconf.metrics.registry import BUILT_IN
@@ -47,8 +47,7 @@ def averaging(
     if options and isinstance(evaluation, pcf.Binary):
         raise UsageError("--average and --zero-division are for several classes. Add --multiclass.")
     if over:
-        dtype = evaluation.task.label_type.dtype
-        options["average_over"] = [typed_label(text, dtype) for text in split(over)]
+        options["average_over"] = typed_classes(evaluation, over)
     return options
 
 

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Option
 
 from polconf.cli.app import command
-from polconf.cli.commands.counts import Average, averaging
+from polconf.cli.commands.counts import Average, AverageOver, averaging
 from polconf.cli.inputs import Inputs, Metrics, split
 from polconf.cli.output import Output, emit, require_apart
 from polconf.errors import UsageError
@@ -30,6 +30,7 @@ def drift(
     ] = None,
     detail: Annotated[bool, Option("--detail", help="A row for each bin.")] = False,
     average: Average = None,
+    average_over: AverageOver = None,
     ci: Annotated[float | None, Option(help="Such as 0.95, for intervals and p-values.")] = None,
 ) -> None:
     """How far scores, predictions, metrics or features lie from a baseline's. Needs no --truth."""
@@ -45,7 +46,7 @@ def drift(
         edges=dict(map(_edges, edges)) if edges else None,
         detail=detail,
         ci=ci,
-        **averaging(evaluation, average, None),
+        **averaging(evaluation, average, None, average_over),
     )
     output.show(query, evaluation)
 

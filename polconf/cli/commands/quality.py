@@ -14,7 +14,7 @@ from polconf.analyses.gates.verdict import Verdict
 from polconf.cli import terminal
 from polconf.cli.app import command
 from polconf.cli.formats import to_json
-from polconf.cli.inputs import Evaluation, Inputs, typed_reference
+from polconf.cli.inputs import Evaluation, Inputs, typed_classes, typed_reference
 from polconf.cli.output import Output, require_apart
 from polconf.errors import UsageError
 from polconf.outputs import write_whole
@@ -111,6 +111,8 @@ def run_gate(
 ) -> Verdict:
     given: dict[str, Any] = asdict(settings)
     given |= {"by": inputs.segments(evaluation) or None, "id": inputs.ids}
+    if settings.average_over:
+        given["average_over"] = typed_classes(evaluation, settings.average_over)
     if settings.reference:
         # Segments are compared within each window.
         keys = [key for key in as_keys(read_gate(rules, given).by) if not isinstance(key, Window)]

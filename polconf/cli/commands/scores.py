@@ -20,9 +20,9 @@ def curve(
     max_points: Annotated[int | None, Option(help="Thin each curve to this many points.")] = None,
 ) -> None:
     """A ROC, precision-recall, DET or KS curve."""
-    evaluation = inputs.binary()
+    evaluation = inputs.offering("curve")
     by = inputs.segments(evaluation)
-    output.show(evaluation.curve(kind, by=by, max_points=max_points), evaluation)  # type: ignore[arg-type]
+    output.show(evaluation.curve(kind, by=by, max_points=max_points), evaluation)
 
 
 @command("at-thresholds")
@@ -54,7 +54,7 @@ def best_threshold(
     subject_to: Annotated[list[str] | None, Option(help="A rule such as 'fpr <= 0.05'.")] = None,
 ) -> None:
     """The threshold that best meets a goal."""
-    evaluation = inputs.binary()
+    evaluation = inputs.offering("best_threshold")
     by = inputs.segments(evaluation)
     query = evaluation.best_threshold(
         maximize,
@@ -86,7 +86,7 @@ def calibration(
     ci: Annotated[float | None, Option(help="Add intervals and tests, such as at 0.95.")] = None,
 ) -> None:
     """Mean probability beside event rate, by bin."""
-    evaluation = inputs.binary()
+    evaluation = inputs.offering("calibration")
     options: dict[str, Any] = {"strategy": strategy, "edges": edges and _numbers("--edges", edges)}
     query = evaluation.calibration(
         bins, grades=grades, by=inputs.segments(evaluation), ci=ci, **options
