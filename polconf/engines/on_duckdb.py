@@ -22,6 +22,7 @@ from polconf.engines.base import (
 )
 from polconf.engines.cardinality import look_ahead
 from polconf.engines.memory import default_limit, fits
+from polconf.engines.rare_positives import thinned
 from polconf.engines.sorts import FittedSorts
 from polconf.errors import first_line, no_room, pass_on_interrupt
 from polconf.ir.rank_sums import without_running_sums
@@ -45,7 +46,7 @@ class DuckDBEngine(Engine):
         try:
             step = without_running_sums(fetched_once(step))
             look_ahead(step)
-            return pl.DataFrame(self._fetch(step, order))
+            return pl.DataFrame(self._fetch(thinned(step), order))
         except (duckdb.Error, RuntimeError, *POLARS_ERRORS) as error:
             pass_on_interrupt(error)
             raise failure(step, "DuckDB", error) from None

@@ -14,7 +14,7 @@ from polconf.ir.vectors import label_at
 from polconf.metrics.record import Role
 from polconf.tasks.binary import BinaryTask, ScoreIs
 from polconf.tasks.class_scores import CLASS_ORDER, ScoredClasses
-from polconf.tasks.segments import Segments
+from polconf.tasks.segments import Key, Segments
 from polconf.tasks.task import CLUSTER, TRUTH, Check
 
 
@@ -26,6 +26,9 @@ class ClassSegments(Segments):
         self.of_rows, self._task = of_rows, task
         self.keys = [*of_rows.keys, CLASS_ORDER.value]
         self.names = [*of_rows.names, CLASS_ORDER.value]
+
+    def _each(self) -> Iterable[tuple[str, Key, pl.DataType | None]]:
+        return self.of_rows._each()
 
     def expand(self, step: Step) -> Step:
         return self.of_rows.expand(step)

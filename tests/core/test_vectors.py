@@ -303,3 +303,15 @@ def test_top_class_calibration_is_that_of_a_binary_task(engine):
     found = pcf.multiclass(data, **LISTED, **options).calibration(3, ci=0.9)
     expected = pcf.binary(data, truth="hit", score="top", **options).calibration(3, ci=0.9)
     assert_frame_equal(found.collect(), expected.collect())
+
+
+@pytest.mark.parametrize("weight", [None, "w"])
+def test_rankings_of_many_classes_agree_with_scikit_learn(engine, weight):
+    y, logits, w = sample(1_500, 100)
+    scores, hot = logits.round(3), np.eye(100)[y]
+    data = {"y": y, "s": scores, "w": w}
+    ev = pcf.multiclass(data, **LISTED, score_is="raw", weight=weight, engine=engine)
+    for average in ("macro", "micro"):
+        given = {"average": average, "sample_weight": data.get(weight)}
+        expected = (f(hot, scores, **given) for f in (sk.roc_auc_score, sk.average_precision_score))
+        assert values(ev, ["roc_auc", "average_precision"], average=average) == near((*expected,))
