@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from polconf import testing
     from polconf.analyses.gates.verdict import Verdict
-    from polconf.api.binary import Binary, binary, from_summary
+    from polconf.api.binary import Binary, binary
     from polconf.api.builders import bins, rate, select, table, window
     from polconf.api.evaluation import Evaluation
     from polconf.api.expressions import (
@@ -69,6 +69,7 @@ if TYPE_CHECKING:
     from polconf.api.measure import measure, scorer
     from polconf.api.multiclass import Multiclass, multiclass
     from polconf.api.multilabel import Multilabel, multilabel
+    from polconf.api.summaries import from_summary
     from polconf.errors import DataError, PolconfError, SourceError, UsageError
     from polconf.queries.query import Query
 
@@ -158,7 +159,8 @@ __all__ = [
 _HOMES = {
     name: home
     for home, names in {
-        "api.binary": ("Binary", "binary", "from_summary"),
+        "api.binary": ("Binary", "binary"),
+        "api.summaries": ("from_summary",),
         "api.builders": ("bins", "rate", "select", "table", "window"),
         "api.evaluation": ("Evaluation",),
         "api.measure": ("measure", "scorer"),

@@ -18,30 +18,37 @@ from polconf.metrics.registry import request
 from polconf.queries.query import Display, Query
 from polconf.tasks.binary import SCORE, BinaryTask
 from polconf.tasks.grid import with_cell
+from polconf.tasks.made_from import MADE_FROM, MadeFrom, is_saved_summary
 from polconf.tasks.reduce import reduce_rows
-from polconf.tasks.saved_summary import (
-    MADE_FROM,
-    SUMMED_LOSSES,
-    MadeFrom,
-    SavedSummary,
-    is_saved_summary,
-)
+from polconf.tasks.saved_summary import SUMMED_LOSSES, saved_task
 from polconf.tasks.segments import Segments
-from polconf.tasks.task import PRED, TRUTH
+from polconf.tasks.task import PRED, TRUTH, Task
 
 _MOST_ORIGINS_READ = 10
 
 
-def _with_cells(task: BinaryTask, rows: Step) -> Step:
-    """Also turns NaN into null, which no aggregate sees."""
-    if not task.has_scores:
-        return rows
+def _on_grid(task: BinaryTask, rows: Step) -> tuple[Step, dict[str, Term]]:
+    """The rows with their `cell`, and what is summed of their scores."""
+    # NaN becomes null, which no aggregate sees.
     of_scores = (name for name in rows.names if name in ("score", "flagged"))
     masked = {name: when(task.has("score"), col(name)) for name in of_scores}
-    return with_cell(derive(rows, masked), SCORE)
+    rows = with_cell(derive(rows, masked), SCORE)
+    if not task.has_probabilities:
+        return rows, {}
+    # PostgreSQL raises where a square overflows or underflows.
+    safe = (
+        SCORE
+        if task.score_is == "logit"
+        else cases([(SCORE < 1e-100, 0.0), (SCORE > 1.0, 1.0)], SCORE)
+    )
+    rows = derive(rows, {"probability": task.probability(task.oriented(safe))})
+    meanings = {"y": when(task.actual, 1.0, 0.0), "p": col("probability")}
+    losses = {name: request(name).term.substitute(meanings) for name in SUMMED_LOSSES}
+    sums = {f"{name}_sum": task.weigh(col(name), TRUE) for name in ("probability", *losses)}
+    return derive(rows, losses, "losses"), sums
 
 
-def summary(data: Predictions[BinaryTask], segments: Segments) -> Query:
+def summary(data: Predictions[Task], segments: Segments) -> Query:
     task = data.task
     if task.clustered:
         raise UsageError(
@@ -60,22 +67,10 @@ def summary(data: Predictions[BinaryTask], segments: Segments) -> Query:
         sums["weight"] = task.mass()
     if task.weighted:
         sums["squared_weight"] = task.mass(TRUE, "squares")
-    ends = {}
-    if task.has_scores:
-        ends = {"min_score": smallest(SCORE), "max_score": largest(SCORE)}
-    rows = _with_cells(task, task.rows(segments))
-    if task.has_scores and task.has_probabilities:
-        # PostgreSQL raises where a square overflows or underflows.
-        safe = cases([(SCORE < 1e-100, 0.0), (SCORE > 1.0, 1.0)], SCORE)
-        probability = (
-            task.row_probability
-            if task.score_is == "logit"
-            else task.probability(task.oriented(safe))
-        )
-        meanings = {"y": when(task.actual, 1.0, 0.0), "p": col("probability")}
-        losses = {name: request(name).term.substitute(meanings) for name in SUMMED_LOSSES}
-        rows = derive(derive(rows, {"probability": probability}), losses, "losses")
-        sums |= {f"{name}_sum": task.weigh(col(name), TRUE) for name in ("probability", *losses)}
+    rows, ends = task.rows(segments), {}
+    if isinstance(task, BinaryTask) and task.has_scores:
+        rows, of_scores = _on_grid(task, rows)
+        sums, ends = sums | of_scores, {"min_score": smallest(SCORE), "max_score": largest(SCORE)}
     aggregates = {f"saved_{name}": term for name, term in ({"n": task.n()} | sums | ends).items()}
     checks = task.checks_for(task.roles | ANSWERED if task.can_predict else task.roles)
     cells = [
@@ -83,11 +78,11 @@ def summary(data: Predictions[BinaryTask], segments: Segments) -> Query:
     ]
     step = reduce_rows(task, rows, segments, aggregates, checks, by=keep(cells), cell_columns=cells)
     keys = [task.label_output("truth", TRUTH)]
-    if task.has_pred:
+    if "pred" in cells:
         keys.append(task.label_output("pred", PRED))
-    elif task.can_predict:
+    elif "flagged" in cells:
         keys.append(Output("pred", col("flagged"), pl.Boolean()))
-    if task.has_scores:
+    if ends:
         keys.append(integer("cell"))
     weighed = task.has("weight")
     values = [
@@ -107,7 +102,7 @@ def _chart(result: Result) -> Figure:
     return dots.values(Result(sizes.rename({"n": "rows"}), result.by), "Rows")
 
 
-def open_summary(source: Table, engine: Engine) -> Predictions[BinaryTask]:
+def open_summary(source: Table, engine: Engine) -> Predictions[Task]:
     if not is_saved_summary(source):
         raise UsageError(
             f"This is no saved summary: it has no column {MADE_FROM!r} or 'n'. "
@@ -116,4 +111,4 @@ def open_summary(source: Table, engine: Engine) -> Predictions[BinaryTask]:
     origins = Aggregate(Scan(source, {MADE_FROM: source.resolve(MADE_FROM)}), [MADE_FROM], {})
     texts = engine.run(Top(origins, (), [col(MADE_FROM)], _MOST_ORIGINS_READ)).to_series()
     made = MadeFrom.read(texts.cast(pl.String).sort().to_list())
-    return Predictions(SavedSummary(source, made, {}), engine)
+    return Predictions(saved_task(source, made, dict(made.settings)), engine)

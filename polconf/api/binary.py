@@ -7,16 +7,13 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import polars as pl
 
-from polconf.analyses import summaries
 from polconf.analyses.intervals import Confidence
 from polconf.api.keywords import checks_keywords
-from polconf.api.options import Options, open_task
+from polconf.api.options import open_task
 from polconf.api.single_label import SingleLabel
-from polconf.engines import choose_engine
 from polconf.metrics.selection import Names
 from polconf.queries.query import Query
-from polconf.sources import open_source
-from polconf.sources.base import NullValues, ReadOptions
+from polconf.sources.base import NullValues
 from polconf.tasks.binary import BinaryTask, Outcome, ScoreIs
 from polconf.tasks.segments import By, Key
 from polconf.tasks.task import MissingPred
@@ -101,36 +98,6 @@ def binary(
     (3, 0, 0.5)
     """
     return Binary(*open_task(BinaryTask, locals()))
-
-
-@checks_keywords
-def from_summary(
-    source: Any,
-    *,
-    engine: str | None = None,
-    memory_limit: str | int | None = None,
-    storage_options: Mapping[str, Any] | None = None,
-) -> Binary:
-    """Opens any number of saved results of `summary` as one evaluation.
-
-    Counts, rates and losses are those of the rows. Ranking metrics come from the grid, each with
-    `<metric>_error`, the most by which it can be off.
-
-    Args:
-        source: As in `binary`. It is read at once, to see that all were made alike.
-        engine: As in `binary`.
-        memory_limit: As in `binary`.
-        storage_options: As in `binary`.
-
-    >>> saved = ev.summary(by="sex").collect()
-    >>> pcf.from_summary(saved).metrics("roc_auc").collect().columns
-    ['n', 'n_missing', 'roc_auc', 'roc_auc_error']
-    """
-    reading = ReadOptions(storage_options=storage_options)
-    opened = open_source(source, reading)
-    reading.require_obeyed(opened)
-    runs_on = choose_engine(engine, opened, memory_limit)
-    return Binary(summaries.open_summary(opened, runs_on), Options(reading))
 
 
 class Binary(SingleLabel[BinaryTask]):
@@ -274,20 +241,6 @@ class Binary(SingleLabel[BinaryTask]):
 
         segments, confidence = self.predictions.segments(by), Confidence.if_asked(ci)
         return calibration(self.predictions, segments, bins, strategy, edges, grades, confidence)
-
-    @checks_keywords
-    def summary(self, *, by: By = None) -> Query:
-        """Counts and sums on a fixed grid of scores, to save and open with `pcf.from_summary`.
-
-        It takes one scan and no sort, and holds no row and no id.
-
-        Args:
-            by: The finest segments that will be asked for: columns, `pcf.bins` or `pcf.window`.
-
-        >>> ev.summary(by="sex").collect()["n"].sum()
-        32561
-        """
-        return summaries.summary(self.predictions, self.predictions.segments(by))
 
     @checks_keywords
     def estimate(

@@ -15,7 +15,7 @@ from polconf.ir.steps import Table
 from polconf.sources import open_source
 from polconf.sources.base import ReadOptions, Source
 from polconf.tasks.late_labels import LateLabels, id_columns
-from polconf.tasks.saved_summary import is_saved_summary
+from polconf.tasks.made_from import is_saved_summary
 from polconf.tasks.task import Task
 
 TaskT = TypeVar("TaskT", bound=Task)
@@ -41,9 +41,12 @@ class Options:
         local = opened.database is None and not isinstance(current.engine, DatabaseEngine)
         engine = current.engine if local else choose_engine(None, opened, None)
         if is_saved_summary(opened):
-            if task.has_classes:
-                raise UsageError("A saved summary is of two classes. Give the baseline's rows.")
-            return open_summary(opened, engine)
+            saved = open_summary(opened, engine)
+            if saved.task.has_classes != task.has_classes or not task.exclusive:
+                raise UsageError(
+                    "The baseline is a summary of another kind of task. Give its rows."
+                )
+            return saved
         table: Table = opened
         truth = task.settings["truth"]
         has_own = truth is not None and opened.has(truth)

@@ -36,6 +36,23 @@ class SingleLabel(Evaluation[TaskT], ABC):
         return confusion(self.predictions, self._cells(by), normalize)
 
     @checks_keywords
+    def summary(self, *, by: By = None) -> Query:
+        """Counts and sums on a fixed grid of scores, to save and open with `pcf.from_summary`.
+
+        It takes one scan and no sort, and holds no row and no id. Of several classes it keeps
+        the predictions, and no scores.
+
+        Args:
+            by: The finest segments that will be asked for: columns, `pcf.bins` or `pcf.window`.
+
+        >>> ev.summary(by="sex").collect()["n"].sum()
+        32561
+        """
+        from polconf.analyses.summaries import summary
+
+        return summary(self.predictions, self.predictions.segments(by))
+
+    @checks_keywords
     def top_confusions(self, k: int = 10, *, by: By = None) -> Query:
         """The commonest mistakes of each segment, by weight where there is one.
 

@@ -123,7 +123,7 @@ class Inputs(ReadingOptions, DatabaseOptions, _Columns):
         with terminal.progress("Reading"):
             return self._describe(opened, self.truth, late)
 
-    def _of_summary(self, opened: Source) -> pcf.Binary:
+    def _of_summary(self, opened: Source) -> Evaluation:
         given = {n: True for n in _OF_ROWS if getattr(self, n) != getattr(_Columns, n)}
         self._refuse("rows, not for a summary; give the rows", **given)
         self.reading().require_obeyed(opened)

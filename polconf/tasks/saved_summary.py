@@ -1,16 +1,14 @@
-"""A saved summary, read as a binary task whose rows are the cells of the grid."""
+"""A saved summary, read as an ordinary task whose rows are its cells."""
 
 from __future__ import annotations
 
-import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from datetime import date
 from typing import Any
 
 import polars as pl
 
-from polconf.errors import DataError, UsageError, listing, method
+from polconf.errors import UsageError
 from polconf.ir.plan import Fault, Output, double
 from polconf.ir.steps import Aggregate, CardinalityLimit, Join, Step, Sweep, Table, derive
 from polconf.ir.terms import Term, call, coalesce, col, count, largest, smallest, total, when
@@ -18,18 +16,14 @@ from polconf.metrics.record import COUNTS
 from polconf.metrics.registry import Request
 from polconf.metrics.selection import MetricSelection
 from polconf.tasks.binary import BinaryTask
-from polconf.tasks.segments import Bins, Key, Segments
+from polconf.tasks.made_from import MADE_FROM, MadeFrom, is_saved_summary
+from polconf.tasks.multiclass import MulticlassTask
+from polconf.tasks.segments import Segments
 from polconf.tasks.summary import Measure, Needs
-from polconf.tasks.task import MASS
+from polconf.tasks.task import MASS, Task
 from polconf.tasks.windows import Window
 
-FORMAT = 1
-MADE_FROM = "made_from"
 SUMMED_LOSSES = ("log_loss", "brier")
-_SETTINGS = (
-    *("truth", "pred", "score", "threshold", "positive", "higher_is", "score_is"),
-    *("favourable", "missing_pred", "weight", "count"),
-)
 _SUMS = ("probability_sum", *(f"{name}_sum" for name in SUMMED_LOSSES))
 _NO_SEGMENTS = ("cell", "n", "weight", "squared_weight", "min_score", "max_score", *_SUMS)
 # The windows that are made of whole windows of each length.
@@ -41,129 +35,33 @@ _COARSER = {
 }
 
 
-@dataclass(frozen=True)
-class MadeFrom:
-    """What each row of a summary says of its origin, as JSON."""
+class SavedSummary(Task):
+    """A cell counts as `n` rows, each of the cell's mean weight."""
 
-    text: str
-    settings: Mapping[str, Any]
-    """Those of the task."""
-    by: Sequence[Mapping[str, Any]]
-
-    @classmethod
-    def of(cls, task: BinaryTask, by: Sequence[Key]) -> MadeFrom:
-        # With the defaults filled in, so that spelling one out changes nothing.
-        settings = {name: task.settings[name] for name in _SETTINGS}
-        settings["positive"] = task.two_labels.positive
-        if not task.cut_by_row:
-            settings["threshold"] = task.threshold
-        settings["missing_pred"] = "wrong" if task.unanswered_is_wrong else None
-        fields = {"format": FORMAT, **settings, "by": [*map(_described, by)]}
-        said = {name: value for name, value in fields.items() if value is not None}
-        return cls.read([json.dumps(said, separators=(",", ":"), default=str)])
-
-    @classmethod
-    def read(cls, texts: Sequence[str | None]) -> MadeFrom:
-        """From the distinct values of the column, which must be one."""
-        if not texts:
-            raise DataError("The summary has no rows, so nothing says what it was made from.")
-        first, *others = found = [*map(_parsed, texts)]
-        for name in ("by", *_SETTINGS):
-            if differing := [one.get(name) for one in others if one.get(name) != first.get(name)]:
-                raise DataError(
-                    f"These summaries cannot be merged: their {name} is "
-                    f"{listing([first.get(name)])} in one and {listing(differing[:1])} in another. "
-                    "Open only those that were made alike."
-                )
-        if len(found) > 1:
-            raise DataError(f"The summaries spell {MADE_FROM} differently. Leave it as written.")
-        settings = {name: first.get(name) for name in _SETTINGS}
-        return cls(str(texts[0]), settings, first["by"])
-
-
-def _described(key: Key) -> dict[str, object]:
-    if isinstance(key, Window):
-        return {"column": key.column, "every": key.every, "time_zone": key.time_zone}
-    return {"column": key.column} | (
-        {"edges": [*map(float, key.edges)]} if isinstance(key, Bins) else {}
-    )
-
-
-def _parsed(text: str | None) -> dict[str, Any]:
-    if text is None:
-        raise DataError(
-            f"Some rows of the summary have no {MADE_FROM}, which is how its SQL marks invalid "
-            f"data. Run {method('audit')} on the rows that it was made from."
-        )
-    try:
-        fields = json.loads(text)
-        version, _ = fields["format"], [key["column"] for key in fields["by"]]
-    except (ValueError, TypeError, KeyError):
-        raise DataError(
-            f"{MADE_FROM} holds {listing([text])}, which {method('summary')} did not write."
-        ) from None
-    if version != FORMAT:
-        raise DataError(
-            f"The summary has format {version!r}, and this polconf reads {FORMAT}. Upgrade polconf."
-        )
-    return dict(fields)
-
-
-def is_saved_summary(source: Table) -> bool:
-    return {MADE_FROM, "n"} <= {name.lower() for name in source.columns or ()}
-
-
-class SavedSummary(BinaryTask):
-    """The scores of a cell count as tied, at the one that is least positive."""
-
-    def __init__(
-        self, source: Table, made: MadeFrom, changes: Mapping[str, Any], *, losses: bool = True
-    ) -> None:
-        """Without `losses` their sums are not read."""
-        said = {**made.settings, **changes}
-        stored = {"truth": "truth", "pred": "pred", "score": "min_score", "weight": "weight"}
-        own: dict[str, Any] = said | {
-            role: column for role, column in stored.items() if said[role] is not None
-        }
-        own["score_is"] = "probability" if said["score_is"] == "confidence" else said["score_is"]
-        if isinstance(said["positive"], str) and source.dtype(source.resolve("truth")) == pl.Date:
-            own["positive"] = date.fromisoformat(said["positive"])
-        by_row = isinstance(said["threshold"], str)
-        own |= {"count": "n", "threshold": None if by_row else said["threshold"]}
-        super().__init__(source, **own)
-        if by_row:
-            self.cut_by_row, self.threshold = True, None
-        self.made, self.settings, self.is_binned = made, said, self.has_scores
+    def _open(self, made: MadeFrom, said: dict[str, Any], columns: Mapping[str, str]) -> None:
+        """After the task has read its usual columns. `columns` are more, by their raw names."""
+        self.made, self.settings = made, said
         self._scans: dict[object, Step] = {}
-        more = {MADE_FROM: MADE_FROM}
-        if self.has_scores:
-            more |= {"cell": "cell", "max_score": "max_score"}
-            self.definitions["mixed"] = when(col("lowest") < col("highest"), 1.0, 0.0)
-            self.definitions["outside_unit"] = coalesce(
-                (col("lowest") < 0.0) | (col("highest") > 1.0), False
-            )
-        if self.threshold is not None or by_row:
-            # Decided at the precision of the rows' own scores.
-            more["flagged"], self.definitions["flagged"] = "pred", col("raw_flagged")
-        if said["count"] is not None and not self.weighted:
+        more = {MADE_FROM: MADE_FROM, **columns}
+        if self.weighted:
+            more["squared_weight"] = "squared_weight"
+            self.definitions["squared_weight"] = col("raw_squared_weight")
+        elif said["count"] is not None:
             more["weight"] = "weight"
             self.definitions["has_weight"] &= col("raw_weight").not_null()
-        sums = list(_SUMS) if losses and self.has_scores and self.has_probabilities else []
-        for name in [*sums, "squared_weight"] if self.weighted else sums:
-            more[name], self.definitions[name] = name, col(f"raw_{name}")
-        self._lighter = SavedSummary(source, made, changes, losses=False) if sums else self
-        self._more = {f"raw_{name}": source.resolve(column) for name, column in more.items()}
+        self._more = {f"raw_{name}": self.source.resolve(column) for name, column in more.items()}
         message = "The summaries now hold rows that were made otherwise. Open them again."
         self.forbid("summary", when(col("foreign_rows") > 0, col("foreign_rows")), message)
 
     def of(self, source: Table, **changes: Any) -> Any:
         """Of rows, it is the task that the summary was made from."""
         if not is_saved_summary(source):
-            return BinaryTask(source, **self.settings | changes)
+            kind = MulticlassTask if self.has_classes else BinaryTask
+            return kind(source, **self.settings | changes)
         summed_by = changes.keys() - {"missing_pred", "favourable"}
         if any(self.settings.get(name) != changes[name] for name in summed_by):
             raise UsageError("A summary holds one model, as it was described. Use the rows.")
-        return SavedSummary(source, self.made, self.settings | changes)
+        return saved_task(source, self.made, self.settings | changes)
 
     def scan(self, columns: Mapping[str, str], limits: Sequence[CardinalityLimit]) -> Step:
         """The summaries added up. One step serves all parts of a plan, so they are read once."""
@@ -187,15 +85,7 @@ class SavedSummary(BinaryTask):
             mean = col("raw_weight") / col("raw_count").cast("double")
             after["raw_weight"] = when(col("weighed"), mean)
         keys = [name for name in stored.names if name not in {*merged, origin.value}]
-        if self.has_scores:
-            # One threshold cuts a cell in two, which keeps the order.
-            cell = ["raw_cell"] if self.threshold is None else ["raw_cell", "raw_flagged"]
-            after["lowest"] = smallest(col("raw_score")).over(cell)
-            after["highest"] = largest(col("raw_max_score")).over(cell)
-        cells = derive(Aggregate(stored, keys, merged, "summed_cells", held=True), after, "grid")
-        if not self.has_scores:
-            return cells
-        return derive(cells, {"raw_score": col("lowest" if self.sign > 0 else "highest")}, "tied")
+        return derive(Aggregate(stored, keys, merged, "summed_cells", held=True), after, "means")
 
     def rows(
         self,
@@ -217,6 +107,79 @@ class SavedSummary(BinaryTask):
             return col("squared_weight")
         return super().row_measure(measure)
 
+
+def saved_task(source: Table, made: MadeFrom, said: dict[str, Any]) -> SavedSummary:
+    return (_SavedBinary if made.kind == "binary" else _SavedMulticlass)(source, made, said)
+
+
+def _own_columns(said: Mapping[str, Any], **stored: str) -> dict[str, Any]:
+    """The settings, with the summary's columns in place of those of the rows."""
+    stored |= {"truth": "truth", "pred": "pred", "weight": "weight"}
+    named = {role: column for role, column in stored.items() if said[role] is not None}
+    return {**said, **named, "count": "n"}
+
+
+def _as_label(source: Table, label: object) -> object:
+    """JSON has no dates."""
+    is_date = isinstance(label, str) and source.dtype(source.resolve("truth")) == pl.Date
+    return date.fromisoformat(str(label)) if is_date else label
+
+
+class _SavedMulticlass(SavedSummary, MulticlassTask):
+    """It has the predictions, and no scores."""
+
+    def __init__(self, source: Table, made: MadeFrom, said: dict[str, Any]) -> None:
+        own: dict[str, Any] = _own_columns(said) | {
+            "pred": "pred",
+            "scores": None,
+            "score_is": None,
+        }
+        own["labels"] = said["labels"] and [_as_label(source, label) for label in said["labels"]]
+        MulticlassTask.__init__(self, source, **own)
+        self._open(made, said, {})
+
+
+class _SavedBinary(SavedSummary, BinaryTask):
+    """The scores of a cell count as tied, at the one that is least positive."""
+
+    def __init__(
+        self, source: Table, made: MadeFrom, said: dict[str, Any], *, losses: bool = True
+    ) -> None:
+        """Without `losses` their sums are not read."""
+        own, by_row = _own_columns(said, score="min_score"), isinstance(said["threshold"], str)
+        own["score_is"] = "probability" if said["score_is"] == "confidence" else said["score_is"]
+        own["positive"] = _as_label(source, said["positive"])
+        own["threshold"] = None if by_row else said["threshold"]
+        BinaryTask.__init__(self, source, **own)
+        if by_row:
+            self.cut_by_row, self.threshold = True, None
+        self.is_binned = self.has_scores
+        more: dict[str, str] = {}
+        if self.has_scores:
+            more |= {"cell": "cell", "max_score": "max_score"}
+            self.definitions["mixed"] = when(col("lowest") < col("highest"), 1.0, 0.0)
+            self.definitions["outside_unit"] = coalesce(
+                (col("lowest") < 0.0) | (col("highest") > 1.0), False
+            )
+        if self.threshold is not None or by_row:
+            # Decided at the precision of the rows' own scores.
+            more["flagged"], self.definitions["flagged"] = "pred", col("raw_flagged")
+        sums = _SUMS if losses and self.has_scores and self.has_probabilities else ()
+        for name in sums:
+            more[name], self.definitions[name] = name, col(f"raw_{name}")
+        self._open(made, said, more)
+        self._lighter = _SavedBinary(source, made, said, losses=False) if sums else None
+
+    def _added_up(self, stored: Step) -> Step:
+        cells = super()._added_up(stored)
+        if not self.has_scores:
+            return cells
+        # One threshold cuts a cell in two, which keeps the order.
+        cell = ["raw_cell"] if self.threshold is None else ["raw_cell", "raw_flagged"]
+        lowest, highest = smallest(col("raw_score")), largest(col("raw_max_score"))
+        ends = derive(cells, {"lowest": lowest.over(cell), "highest": highest.over(cell)}, "grid")
+        return derive(ends, {"raw_score": col("lowest" if self.sign > 0 else "highest")}, "tied")
+
     @property
     def row_probability(self) -> Term:
         return col("probability_sum") / MASS
@@ -227,7 +190,7 @@ class SavedSummary(BinaryTask):
         return super().row_loss(asked)
 
     def _reduce(self, segments: Segments, needs: Needs) -> tuple[Step, list[Fault]]:
-        if self._lighter is not self and not needs.metrics.of("loss"):
+        if self._lighter is not None and not needs.metrics.of("loss"):
             return self._lighter._reduce(segments, needs)
         step, faults = super()._reduce(segments, needs)
         if not (ranking := needs.metrics.of("ranking")):

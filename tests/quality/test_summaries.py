@@ -216,6 +216,35 @@ def test_labels_alone_and_scores_alone():
         unlabelled.metrics("recall")
 
 
+@pytest.mark.parametrize(
+    "task", [{"pred": "p", "weight": "w"}, {"scores": {0: "s", 1: "w", 2: "c"}}]
+)
+def test_several_classes_keep_their_rates(tmp_path, task):
+    table = rows(500).with_columns(
+        y=pl.col("y") + pl.col("c") // 3, p=pl.col("p") + pl.col("c") // 3
+    )
+    for name, part in [("a", table.head(200)), ("b", table.tail(300))]:
+        saved = pcf.multiclass(part, truth="y", **task).summary(by="g").collect()
+        saved.write_parquet(tmp_path / f"{name}.parquet")
+    raw, saved = pcf.multiclass(table, truth="y", **task), pcf.from_summary(tmp_path)
+    for ask in (
+        lambda ev: ev.metrics(["accuracy", "f1", "mcc"], by="g"),
+        lambda ev: ev.per_class("recall", ci=0.95),
+        lambda ev: ev.metrics(["accuracy", "f1"], ci=0.95),
+    ):
+        assert_frame_equal(ask(saved).collect(), ask(raw).collect(), rel_tol=1e-9)
+    for now, before in [(raw, tmp_path), (saved, table)]:
+        moved = now.drift(before, "f1").collect().select("pred_psi", "f1_change").row(0)
+        assert moved == pytest.approx((0, 0))
+    with pytest.raises(pcf.UsageError, match="another kind of task"):
+        pcf.binary(table, **TASK).drift(tmp_path)
+    pcf.multiclass(table, truth="y", labels=[2, 1, 0], **task).summary(
+        by="g"
+    ).collect().write_parquet(tmp_path / "c.parquet")
+    with pytest.raises(pcf.DataError, match="cannot be merged"):
+        pcf.from_summary(tmp_path)
+
+
 def test_a_float32_threshold_is_kept():
     table = pl.DataFrame({"y": [1, 1], "s": pl.Series([0.7, 0.69999], dtype=pl.Float32)})
     saved = pcf.binary(table, **TASK, threshold=0.7).summary().collect()

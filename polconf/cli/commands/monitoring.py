@@ -54,7 +54,7 @@ def drift(
 @command("summary")
 def summary(inputs: Inputs, output: Output) -> None:
     """Counts and sums to save, which other commands read with --from-summary or --baseline."""
-    evaluation = inputs.binary()
+    evaluation = inputs.single_label()
     output.show(evaluation.summary(by=inputs.segments(evaluation)), evaluation)
 
 
