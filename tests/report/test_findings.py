@@ -280,6 +280,7 @@ def test_a_saved_summary_gives_the_rates_of_its_rows(report):
     saved = pcf.from_summary(rows.summary(by="g").collect())
     pages = [report(one, by="g", metrics="recall,fpr") for one in (rows, saved)]
     assert pages[0].rows("segments") == pages[1].rows("segments")
+    assert pages[0].rows("fairness") == pages[1].rows("fairness")
     assert "narrow bins" in pages[1].text("threshold")
 
 

@@ -49,9 +49,7 @@ def report(
         evaluation.report(
             output,
             by=by,
-            rules=run_gate(inputs, inputs.evaluation(), gate, settings, before)
-            if has_gate
-            else None,
+            rules=run_gate(inputs, evaluation, gate, settings, before) if has_gate else None,
             metrics=names,
             baseline=before,
             challengers=models,
