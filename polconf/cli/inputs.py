@@ -159,11 +159,10 @@ class Inputs(ReadingOptions, DatabaseOptions, _Columns):
             )
 
         def label(text: str) -> object:
-            if truth is not None:
-                holder = late or opened
-                return typed_label(text, holder.dtype(holder.resolve(truth, "truth")))
-            if self.pred is not None:
-                return typed_label(text, opened.dtype(opened.resolve(self.pred, "pred")))
+            named = [(late or opened, truth, "truth"), (opened, self.pred, "pred")]
+            columns = [(one, one.resolve(name, role)) for one, name, role in named if name]
+            for holder, name in columns[:1]:
+                return typed_label(text, holder.dtype(holder.comparable(name, columns)))
             return typed_label(text, None)
 
         if not (self.multiclass or self.multilabel or self.scores):

@@ -46,3 +46,10 @@ def test_running_out_of_memory_is_no_verdict(scored, megabytes):
 def test_a_verdict_under_a_cap_that_is_not_reached(scored):
     process = start("check", *scored, "--rule", "roc_auc > 0.99", before=capped("AS", 2**40))
     assert finish(process) == (1, "")
+
+
+def test_labels_on_the_command_line_have_the_type_of_both_columns(save):
+    path = save("y,p\n1,1.0\n2,refused\n")
+    options = ["--truth", "y", "--pred", "p", "--multiclass", "--labels", "1,2,refused"]
+    process = start("metrics", path, *options, "--metrics", "accuracy", "--format", "csv")
+    assert process.communicate(timeout=60)[0].split() == ["n,n_missing,accuracy", "2,0,0.5"]
