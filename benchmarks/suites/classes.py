@@ -1,5 +1,7 @@
 """Scores for many classes or labels, in one column."""
 
+import subprocess
+import sys
 from functools import cache
 
 import numpy as np
@@ -8,10 +10,17 @@ from scipy.special import softmax
 from sklearn import metrics as sk
 
 import polconf as pcf
-from benchmarks.harness import Case
+from benchmarks.harness import Case, agree
 
 TITLE = "Many classes"
 CLASSES, LABELS = 1_000, 50
+# getrusage would give the peak of the process that this one was forked from.
+FRESH_PROCESS = """
+import re, sys, polconf as pcf
+scored = pcf.multiclass(sys.argv[1], truth="y", scores="s", engine="duckdb")
+print(scored.metrics("roc_auc").item())
+print(re.findall(r"VmHWM:.*?([0-9]+)", open("/proc/self/status").read())[0])
+"""
 
 
 @cache
@@ -61,4 +70,28 @@ def cases(data):
         ours(pcf.multilabel, matrices, "average_precision", labels=range(LABELS)),
         {"scikit-learn": lambda: sk.average_precision_score(*matrices)},
         faster=10,
+    )
+    yield from on_duckdb(data, len(y))
+
+
+def on_duckdb(data, rows):
+    """Memory is that of a fresh process, which must give the answer that Polars does."""
+
+    def auc(classes, engine="duckdb"):
+        scored = pcf.multiclass(paths[classes], truth="y", scores="s", engine=engine)
+        return scored.metrics("roc_auc").item()
+
+    paths = {n: data.folder / f"classes_{n}.parquet" for n in (CLASSES // 4, CLASSES)}
+    for classes, path in paths.items():
+        y, p = probabilities(rows, classes)
+        pl.DataFrame({"y": y, "s": p}).write_parquet(path)
+    command = [sys.executable, "-c", FRESH_PROCESS, paths[CLASSES]]
+    answer, peak = subprocess.check_output(command, text=True).split()
+    assert agree(float(answer), auc(CLASSES, "polars"), 1e-9)
+    yield Case(
+        f"roc_auc of that array from Parquet, on DuckDB, in {int(peak) / 2**20:.1f} GiB",
+        lambda: auc(CLASSES),
+        {"4 runs on a quarter of the classes": lambda: [auc(CLASSES // 4) for _ in range(4)]},
+        within=1.25,
+        tolerance=None,
     )
