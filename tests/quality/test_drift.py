@@ -271,6 +271,10 @@ def test_repeating_a_customer_adds_no_evidence(engine):
     repeated = [pl.concat([table] * 12) for table in tables]
     found = drift(*repeated, engine, {"cluster": "c"}, ci=0.95).select("^.*_p_value$").row(0)
     assert found == pytest.approx(once)
+    with pytest.raises(pcf.DataError, match="no value in the column of cluster"):
+        drift(
+            tables[0].with_columns(pl.col("c").shift()), tables[1], engine, {"cluster": "c"}, ci=0.9
+        )
 
 
 def moving(n, shift, seed):

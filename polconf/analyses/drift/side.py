@@ -9,6 +9,7 @@ import polars as pl
 
 from polconf.analyses import Predictions
 from polconf.analyses.frames import left_join, rename_keys, type_keys
+from polconf.analyses.intervals.variances import cluster_fault
 from polconf.errors import Limit
 from polconf.ir.plan import Output, Plan, double, integer
 from polconf.ir.steps import Aggregate, Filter, Select, Stack, Step, keep
@@ -101,10 +102,10 @@ class Side:
         if self.task.clustered:
             keys, rows = self.segments.keys, self._weighed(Variables())
             clusters = Aggregate(rows, [*keys, CLUSTER.value], {"mass": self.task.mass()})
-            step = Aggregate(clusters, keys, {"squares": total(MASS * MASS)})
-            found = collect(
-                Plan(step, self.segments.internal_outputs, [double("squares")], [], []), self.engine
-            )
+            sums = {"squares": total(MASS * MASS), "unclustered": count(CLUSTER.is_null())}
+            step, fault = cluster_fault(Aggregate(clusters, keys, sums))
+            plan = Plan(step, self.segments.internal_outputs, [double("squares")], [], [fault])
+            found = collect(plan, self.engine)
             sizes = left_join(sizes.drop("squares"), rename_keys(found, self.keys), self.keys)
         return (sizes["mass"] ** 2 / sizes["squares"]).fill_nan(None)
 

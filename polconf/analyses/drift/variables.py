@@ -39,7 +39,7 @@ def outputs(tasks: Sequence[Task]) -> Compared:
         for side, task, score in zip(sides, tasks, scores_on_one_scale(tasks), strict=True):
             side.numbers["score"] = when(task.has("score"), score)
             side.roles.append("score")
-        stored = [task.dtypes.get("score", task.dtypes.get("score_0")) for task in tasks]
+        stored = [task.dtypes["score"] for task in tasks]
         # A sigmoid of a logit does not give back every digit of the probability.
         converted = tasks[0].score_scale != tasks[1].score_scale
         dtypes["score"] = [pl.Float32(), pl.Float64()] if converted else stored
