@@ -77,7 +77,7 @@ class TypedFiles(Source):
         return [(dict(columns), files) for columns, files in alike.items()]
 
     @cached_property
-    def _stored(self) -> dict[str, None]:
+    def stored(self) -> dict[str, None]:
         return dict.fromkeys(name for schema, _ in self._layouts for name in schema)
 
     @cached_property
@@ -90,12 +90,12 @@ class TypedFiles(Source):
                 )
             )
             for key, texts in partitions(self.files).items()
-            if key not in self._stored
+            if key not in self.stored
         }
 
     @property
     def columns(self) -> Sequence[str]:
-        return [*self._stored, *self._partitions]
+        return [*self.stored, *self._partitions]
 
     def stored_dtype(self, name: str) -> pl.DataType:
         if name in self._partitions:

@@ -98,7 +98,7 @@ class Parquet(TypedFiles):
 
     @property
     def _file_column(self) -> str:
-        taken = {name.lower() for name in self._stored}
+        taken = {name.lower() for name in self.stored}
         return next(name for n in count() if (name := "source_file" + "_" * n) not in taken)
 
     def _patterns_now(self) -> Sequence[str]:

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+import glob
 import importlib.util
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from fnmatch import fnmatchcase
 from typing import Any
 
 import polars as pl
 
+from polconf.backends.sql.dialects import Dialect
 from polconf.errors import SourceError, UsageError, option
 from polconf.sources.base import ReadOptions, Source
 from polconf.sources.contents import reading
 from polconf.sources.memory import LazySource
+from polconf.sources.parquet import Parquet
 
 _SIGNS = {
     "Delta": "_delta_log/*",
@@ -74,6 +77,9 @@ def _unknowable(subject: str, kind: str) -> SourceError:
 class Snapshot(LazySource):
     """One version of a table, whatever is written to it later."""
 
+    current_files: Parquet | None = None
+    """Set where the table is just the rows of these local files, which DuckDB reads faster."""
+
     def __init__(
         self, frame: pl.LazyFrame, description: str, place: str, options: ReadOptions
     ) -> None:
@@ -83,6 +89,17 @@ class Snapshot(LazySource):
         self.obeys = ("version",) if is_local else ("version", "storage_options")
         self.redact = options.redact  # type: ignore[method-assign]
         frame.collect_schema()
+
+    def duckdb_reads(self, names: Sequence[str]) -> bool:
+        files = self.current_files
+        if files is None or not {*names} <= files.stored.keys():
+            return False
+        return files.duckdb_reads(names) and all(files.dtype(n) == self.dtype(n) for n in names)
+
+    def table_sql(self, dialect: Dialect, names: Sequence[str], registered_as: str) -> str:
+        if self.current_files is not None and self.duckdb_reads(names):
+            return self.current_files.table_sql(dialect, names, registered_as)
+        return super().table_sql(dialect, names, registered_as)
 
 
 def open_table(kind: str, table: Any, description: str, options: ReadOptions) -> Source:
@@ -122,7 +139,11 @@ def _delta(table: Any, description: str, options: ReadOptions) -> Source:
             raise _no_version(description, options, latest)
         table.load_as_version(options.version)
     frame = pl.scan_delta(table, version=table.version(), storage_options=storage)
-    return Snapshot(frame, description, table.table_uri, options)
+    snapshot = Snapshot(frame, description, table.table_uri, options)
+    is_plain = table.protocol().min_reader_version == 1 and not table.metadata().partition_columns
+    if is_plain and (files := table.file_uris()) and not any("://" in file for file in files):
+        snapshot.current_files = Parquet(description, files, [*map(glob.escape, files)])
+    return snapshot
 
 
 def _iceberg(table: Any, description: str, options: ReadOptions) -> Source:

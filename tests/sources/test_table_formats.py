@@ -7,6 +7,7 @@ import uuid
 import zlib
 from pathlib import Path
 
+import duckdb
 import polars as pl
 import pytest
 from deltalake import DeltaTable
@@ -121,3 +122,12 @@ def test_a_missing_extra_is_named(delta, monkeypatch):
     monkeypatch.setattr("importlib.util.find_spec", lambda name: None)
     with pytest.raises(pcf.UsageError, match=r"polconf\[delta\]"):
         accuracy(delta)
+
+
+def test_a_plain_delta_table_is_read_by_its_current_files(tmp_path, engine):
+    for rows in (WRONG, RIGHT):
+        rows.write_delta(tmp_path, mode="overwrite")
+    query = accuracy(tmp_path, engine=engine)
+    assert query.collect().rows() == [(4, 0, 1)]
+    with duckdb.connect() as connection:
+        assert connection.sql(query.sql(checks=False)).fetchall() == [(4, 0, 1)]
