@@ -25,6 +25,12 @@ Reader = Callable[[steps.Scan, str], tuple[str, Mapping[str, str]]]
 
 _SOURCE_ALIAS, _INPUT_ALIAS = "t", "s"
 _NESTED_RUN = 6
+# Words that a plan might take for a name, and that some engine reserves.
+_RESERVED = re.compile(
+    "all|any|both|check|current|default|end|following|full|group|groups|hash|interval|left|limit|"
+    "lookup|new|offset|order|over|partition|preceding|range|right|row|rows|sample|set|start|"
+    "table|user|values|window|within"
+)
 _COMMENTS = {
     "cells": "Rows that count alike become one.",
     "label_cells": "Rows that count alike become one.",
@@ -84,7 +90,7 @@ class _Statement:
         # No CTE is named like a table that the statement reads or a column that it gives.
         users_words = " ".join([*(source for source, _ in self._scans.values()), *final.columns])
         taken = set(re.findall(r"\w+", users_words.lower()))
-        self._names = {step: unused_name(step.title, taken) for step in self._ctes}
+        self._names = {step: unused_name(_unreserved(step.title), taken) for step in self._ctes}
         self._renamed = _better_names(final, ordered)
 
         self._depths: dict[Step, int] = {}
@@ -131,7 +137,7 @@ class _Statement:
         return [*filter(None, [before]), *body, *filter(None, [after])]
 
     def _name(self, column: str) -> str:
-        return self._renamed.get(column, column)
+        return _unreserved(self._renamed.get(column, column))
 
     def _from(self, word: str, step: Step, alias: str | None) -> list[str]:
         ending = f" AS {alias}" if alias else ""
@@ -293,6 +299,10 @@ def _better_names(final: Block, ordered: Sequence[Step]) -> dict[str, str]:
             if column.op == "col" and re.search(r"_(count|sum)(_\d+)?$", column.value):
                 rename(column.value, name)
     return names
+
+
+def _unreserved(name: str) -> str:
+    return f"{name}_" if _RESERVED.fullmatch(name) else name
 
 
 def _is_reduced(step: Step) -> bool:
