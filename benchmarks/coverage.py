@@ -19,7 +19,7 @@ from scipy import special, stats
 import polconf as pcf
 
 PAGE = Path(__file__).parents[1] / "docs" / "intervals.md"
-AUCS = (0.66, 0.78, 0.88)
+AUCS = (0.68, 0.79, 0.87)
 # The true value of a metric is its value on this many quantiles of each class.
 POPULATION = 200_000
 CLASSES, ARMS = 4, 2
@@ -190,7 +190,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", default="", help="a pattern that the study must match")
     parser.add_argument("--designs", default="", help="a pattern that the design must match")
-    parser.add_argument("--trials", type=int, default=2_000)
+    parser.add_argument("--trials", type=int, default=1_000)
     parser.add_argument("--write", action="store_true", help="needs all designs")
     options = parser.parse_args()
     studies = [study for study in STUDIES if re.search(options.only, study)]

@@ -1,5 +1,7 @@
 """Intervals, comparisons and slices."""
 
+from functools import partial
+
 import numpy as np
 import polars as pl
 import rapidstats
@@ -60,6 +62,33 @@ def closed_forms(frame):
         yield Case(work, values(0.95), {"the same without intervals": values(None)}, within=1.5)
 
 
+def linearised(frame):
+    evaluation = pcf.binary(frame, truth="y", score="p")
+    for name in ("log_loss", "ks", "average_precision"):
+
+        def value(ci, name=name):
+            return lambda: evaluation.metrics(name, ci=ci).collect()[name]
+
+        yield Case(f"interval of {name}", value(0.95), {"the metric alone": value(None)}, within=2)
+
+
+def clustered(frame):
+    """Twelve rows to a customer, in no order."""
+    frame = frame.with_columns(customer=(pl.int_range(pl.len()) // 12).shuffle(0))
+    for name in ("recall", "f1", "log_loss", "roc_auc"):
+
+        def value(cluster, name=name):
+            evaluation = pcf.binary(frame, truth="y", score="p", cluster=cluster)
+            return evaluation.metrics(name, ci=0.95).collect()[name]
+
+        def with_grouping(value=value):
+            frame.lazy().group_by("customer").len().collect(engine="streaming")
+            return value(None)
+
+        peers = {"the same without clusters, and a grouping by them": with_grouping}
+        yield Case(f"interval of {name} with clusters", partial(value, "customer"), peers, within=2)
+
+
 def slices(rows):
     """Ten features of five values each. Both searches return the size of their first slice."""
     random = np.random.default_rng(0)
@@ -82,4 +111,6 @@ def cases(data):
     yield resampled_auc(data.frame.head(data.rows // 100))
     yield resampled_rates(data.frame.head(data.rows // 10))
     yield from closed_forms(data.frame)
+    yield from linearised(data.frame)
+    yield from clustered(data.frame)
     yield slices(data.rows // 10)

@@ -22,6 +22,18 @@ def test_ci_and_its_options(polconf, scored, evaluation):
     assert_same(rows, evaluation.per_class("recall,f1", ci_method="bootstrap", **same))
 
 
+def test_clusters(polconf, scored, adult):
+    clustered = pcf.binary(adult, truth="income", score="score", cluster="age")
+    rows = polconf.rows("metrics", *scored, "--cluster", "age", "--ci", 0.9)
+    assert_same(rows, clustered.metrics(ci=0.9))
+
+
+def test_several_other_models(polconf, scored, evaluation):
+    others = ["--other-score", "score_logistic", "--other-score", "score"]
+    rows = polconf.rows("compare", *scored, *others, "--other-threshold", 0.4)
+    assert_same(rows, evaluation.compare(score=["score_logistic", "score"], threshold=0.4))
+
+
 def test_disparity(polconf, scored, evaluation):
     rows = polconf.rows("disparity", *scored, "--by", "sex,age", "--reference", "Male,40")
     assert_same(rows, evaluation.disparity(by=["sex", "age"], reference=("Male", 40)))

@@ -144,6 +144,20 @@ def test_each_class_has_the_intervals_of_its_own_binary_task(engine):
     assert ends(both, "mcc", 0) == approx(ends(both, "mcc", 1))
 
 
+def test_every_engine_linearises_averages_alike(run):
+    frame, names = classes(), ["f1", "roc_auc", "ks", "log_loss"]
+    found = run.multiclass(frame, truth="y", scores=SCORES).metrics(names, ci=0.95)
+    expected = pcf.multiclass(frame, truth="y", scores=SCORES).metrics(names, ci=0.95).collect()
+    assert_frame_equal(found, expected, check_dtypes=False, rel_tol=1e-7)
+
+
+def test_a_filled_value_has_no_interval_with_clusters(engine):
+    frame = customers(sample()).with_columns(p=0)
+    evaluation = pcf.binary(frame, truth="y", pred="p", cluster="customer", engine=engine)
+    found = evaluation.per_class(["mcc", "precision"], zero_division=0, ci=0.95).collect()
+    assert found.row(1)[2:] == (0, None, None, 0, None, None)
+
+
 def test_the_scale_respects_the_bounds(run):
     frame = sample()
     names = ["f1", "mcc", "log_loss", "average_precision"]

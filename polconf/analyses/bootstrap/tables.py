@@ -54,7 +54,10 @@ class ResampleColumns:
         if not asked.metric.binned:
             return cls(summands(task, asked)[0], rounds)
         loss = task.row_loss(asked)
-        columns = {"loss": loss, "loss_step": call("floor", loss * _LOSS_STEPS)}
+        columns = {"loss": loss}
+        if not task.clustered:
+            # The rows of a cluster are drawn together, so only their sum matters.
+            columns["loss_step"] = call("floor", loss * _LOSS_STEPS)
         return cls(columns | keep([loss_bin(asked)]), rounds, ["loss"])
 
 

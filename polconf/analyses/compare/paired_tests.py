@@ -13,7 +13,7 @@ from polconf.analyses.intervals.formulas import Sheet, at_most, sqrt, squared, s
 from polconf.analyses.intervals.ranking import AUC, from_auc
 from polconf.analyses.intervals.variances import NO_SPREAD, Variance, bounds_of
 from polconf.ir.steps import Aggregate, Join, Placements, Select, Step, derive, keep
-from polconf.ir.terms import Term, add_up, clip, coalesce, col, count, lit, total, when
+from polconf.ir.terms import Term, add_up, call, clip, coalesce, col, count, lit, total, when
 from polconf.metrics.record import CLASSIFIED, SCORED
 from polconf.metrics.registry import Request
 from polconf.tasks.segments import Segments
@@ -111,14 +111,14 @@ def paired_delong(sheet: Sheet, asked: Request, z: float) -> tuple[Term, Term, T
 def linearised(sheet: Sheet, asked: Request, of: Variance, z: float) -> tuple[Term, Term, Term]:
     """The ends of the gap and its standard error, from the variance of the gaps in influence."""
     value, (least, most) = col(asked.slot), bounds_of(asked)
-    gap, span = value - col(OTHER + asked.slot), most - least
+    other = col(OTHER + asked.slot)
+    gap, span = value - other, most - least
     error = sheet.let("error", when(of.says_something(value), sqrt(of.variance)))
     reach = sheet.let("reach", student(sheet, z, of.freedom) * error)
-    if math.isinf(span):
-        return coalesce(gap - reach, -span), coalesce(gap + reach, span), error
     # Where they say nothing of it: Wilson's bound on the share of units unlike all those seen.
     unseen = sheet.let("unseen", z * z / (of.size + z * z))
-    below = sheet.let("below", coalesce(reach, unseen * (span + gap)))
-    above = sheet.let("above", coalesce(reach, unseen * (span - gap)))
+    room = lit(span) if math.isfinite(span) else call("abs", value) + call("abs", other)
+    below = sheet.let("below", coalesce(reach, unseen * (room + gap)))
+    above = sheet.let("above", coalesce(reach, unseen * (room - gap)))
     error = coalesce(error, when(gap > 0.0, below, above) / z)
     return clip(gap - below, -span, span), clip(gap + above, -span, span), error

@@ -19,7 +19,7 @@ from polconf.ir.terms import TRUE, Term, cases, coalesce, col, lit, null_like, w
 from polconf.metrics.registry import Request
 from polconf.metrics.selection import MetricSelection, Names
 from polconf.tasks.segments import Segments
-from polconf.tasks.summary import Needs, Proportion, Summary, as_proportion
+from polconf.tasks.summary import Needs, Proportion, Summary, as_proportion, over_counts, prefix_of
 from polconf.tasks.task import Task
 
 METRIC = col("metric_index")
@@ -184,11 +184,12 @@ def estimate(task: Task, segments: Segments, needs: Needs, confidence: Confidenc
         else:
             of = of or _variance_in_summary(sheet, summary, asked)
             (_, low, high), error = variances.interval(sheet, asked, of, z)
-            if averaged or asked.metric.statistic != "auc":
+            if averaged or not variances.suits_any_size(asked):
                 is_small = of.is_small(summary.n(asked)) | error.is_null()
-            if needs.averaging.zero_division is not None and not averaged:
+            is_filled = needs.averaging.zero_division is not None and asked.metric.kind == "rate"
+            if is_filled and not averaged:
                 # A value that was filled in has no interval.
-                defined = of.variance.not_null()
+                defined = over_counts(asked.term, prefix_of(asked.roles)).not_null()
                 low, high = when(defined, low), when(defined, high)
         low, high = (
             sheet.put(to.value, t)

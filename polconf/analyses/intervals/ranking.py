@@ -87,7 +87,8 @@ def _rows(task: Task, segments: Segments, asked: Request, *, ids: bool) -> tuple
         mass = task.row_measure("mass")
         columns[SHARE.value] = task.row_measure("squares") / mass / mass if task.has_mass else ONE
     if ids:
-        columns[_ROW.value] = ROW_NUMBER.over()
+        # Any order will do, but Spark and Snowflake want one.
+        columns[_ROW.value] = ROW_NUMBER.over((), [task.has("score")])
     return derive(used_rows(task, segments, asked.roles), columns, "units"), list(columns)
 
 

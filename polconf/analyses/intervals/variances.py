@@ -46,7 +46,7 @@ from polconf.tasks.task import CLUSTER, Task
 
 # Below this, a variance of single rows, relative to the value's square, is rounding.
 NO_SPREAD = 1e-13
-FEWEST_ROWS, FEWEST_OF_CLASS, FEWEST_FOR_DELONG = 30, 10, 16
+FEWEST_ROWS, FEWEST_OF_CLASS, FEWEST_UNMODELLED = 30, 10, 16
 
 
 class Variance(NamedTuple):
@@ -63,6 +63,8 @@ class Variance(NamedTuple):
     """None where the rows are independent and weigh alike."""
     rarest: Term | None = None
     """In an average over classes: the share of the rarest."""
+    is_outweighed: Term = FALSE
+    """Whether a few heavy negatives, which the sample may lack, would change the precision."""
 
     def says_something(self, value: Term) -> Term:
         return coalesce(self.variance * self.size > NO_SPREAD * squared(value), FALSE)
@@ -70,7 +72,7 @@ class Variance(NamedTuple):
     def is_small(self, n: Term) -> Term:
         """Whether a segment of `n` rows is too small for linearisation to be trusted."""
         rarest = self.size if self.rarest is None else self.rarest * n
-        return (n < FEWEST_ROWS) | (rarest < FEWEST_OF_CLASS - 1e-6)
+        return (n < FEWEST_ROWS) | (rarest < FEWEST_OF_CLASS - 1e-6) | self.is_outweighed
 
 
 def is_linear(asked: Request) -> bool:
@@ -198,7 +200,10 @@ class _Moments:
             variance = moment(whole, whole, everything)
         sizes, rows, lost = zip(*(self._sizes(sheet, part) for part in parts), strict=True)
         most_lost = reduce(at_least, lost)
-        rarest = self._table.rarest
+        rarest, is_outweighed = self._table.rarest, FALSE
+        if parts[1:] and asked.metric is ranking.AVERAGE_PRECISION.metric:
+            positives, negatives = (self._named(total(part.mass)) for part in parts)
+            is_outweighed = positives / negatives * sizes[1] < at_most(rows[0] / 2.0, FEWEST_ROWS)
         return Variance(
             sheet.let("variance", variance),
             sheet.let("size", reduce(at_most, sizes)),
@@ -207,6 +212,7 @@ class _Moments:
             reduce(at_most, [self._units(part.mass) for part in parts]),
             sheet.let("freedom", when(most_lost > 1.0 / UNLIMITED, 1.0 / most_lost, UNLIMITED)),
             None if rarest is None else self._named(smallest(rarest)),
+            is_outweighed,
         )
 
 
@@ -260,8 +266,8 @@ def interval(sheet: Sheet, asked: Request, of: Variance, z: float) -> tuple[Inte
     is_bounded, variance = math.isfinite(most - least), of.variance
     usable = of.says_something(value) & (value > least) & (value < most)
     share = sheet.let("share", (value - least) / (most - least)) if is_bounded else value
-    if asked.metric.statistic == "auc" and of.rarest is None:
-        variance = at_least(variance, _least_auc_variance(share, of) * (most - least) ** 2)
+    if suits_any_size(asked) and of.rarest is None:
+        variance = at_least(variance, _least_variance(asked, share, of) * (most - least) ** 2)
     error = sheet.let("error", when(usable, sqrt(variance)))
     reach = sheet.let("reach", formulas.student(sheet, z, of.freedom) * error)
     if is_bounded:
@@ -282,15 +288,23 @@ def interval(sheet: Sheet, asked: Request, of: Variance, z: float) -> tuple[Inte
     return Interval(value, *(when(value.not_null(), end) for end in (low, high))), error
 
 
-def _least_auc_variance(auc: Term, of: Variance) -> Term:
-    """With few rows of a class: Hanley and McNeil's variance, in Newcombe's symmetric form.
+def suits_any_size(asked: Request) -> bool:
+    """Whether, for one class against the rest, `interval` allows for few rows."""
+    return asked.metric.statistic in ("auc", "maximum")
 
-    A handful of positives often all rank well, and DeLong's variance is then far too small.
+
+def _least_variance(asked: Request, share: Term, of: Variance) -> Term:
+    """A handful of positives often all rank well, and their own variance is then far too small.
+
+    An AUC then has Hanley and McNeil's, in Newcombe's form, and ks that of a symmetric curve.
     """
     few, many = of.rows, of.rows if of.most_rows is None else of.most_rows
-    shape = (1.0 - auc) / (2.0 - auc) + auc / (1.0 + auc)
-    modelled = auc * (1.0 - auc) * (1.0 + ((few + many) / 2.0 - 1.0) * shape) / (few * many)
-    return when(few < FEWEST_FOR_DELONG, modelled, 0.0)
+    if asked.metric.statistic == "auc":
+        shape = (1.0 - share) / (2.0 - share) + share / (1.0 + share)
+        modelled = share * (1.0 - share) * (1.0 + ((few + many) / 2.0 - 1.0) * shape) / (few * many)
+    else:
+        modelled = (1.0 - squared(share)) / 4.0 * (1.0 / few + 1.0 / many)
+    return when(few < FEWEST_UNMODELLED, modelled, 0.0)
 
 
 def _peak_bias(sheet: Sheet, ks: Term, of: Variance) -> Term:
