@@ -259,8 +259,8 @@ class Binary(SingleLabel[BinaryTask]):
             ci: The level of the intervals, which are for the value that the labels will give.
 
         >>> today = pcf.binary({"p": [0.9, 0.8, 0.1]}, score="p")
-        >>> today.estimate(ev, "precision").collect()["estimated_precision"].round(1).item()
-        0.9
+        >>> today.estimate(ev, "precision").collect()["estimated_precision"].round(2).item()
+        0.85
         """
         from polconf.analyses.estimate import Estimate
 
