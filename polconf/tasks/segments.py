@@ -17,6 +17,7 @@ from polconf.ir.plan import Output
 from polconf.ir.steps import (
     Aggregate,
     CardinalityLimit,
+    Explode,
     Filter,
     Join,
     Select,
@@ -33,6 +34,7 @@ from polconf.ir.terms import (
     Term,
     all_of,
     bucket,
+    call,
     cases,
     col,
     largest,
@@ -121,6 +123,17 @@ class Bins(Key):
         return group
 
 
+@dataclass(frozen=True)
+class Tags(Key):
+    """A segment for each item of a column of lists. A row with none is in the null segment."""
+
+    def group(self, raw: Term, dtype: pl.DataType | None) -> Term:
+        """The row's distinct tags, until `Segments` repeats the row for each."""
+        super().group(raw, dtype)
+        tags = call("whole_list", raw)
+        return call("list_union", tags, tags)
+
+
 By: TypeAlias = str | pl.Expr | Key | Iterable[str | pl.Expr | Key] | None
 
 
@@ -143,10 +156,15 @@ class Segments:
             for name, key in zip(self.keys, self.by, strict=True)
         }
         self._dtypes = [source.dtype(column) for column in self.reads.values()]
+        for index, (key, dtype) in enumerate(zip(self.by, self._dtypes, strict=True)):
+            if isinstance(dtype, pl.List) and type(key) in (Key, Tags):
+                self.by[index], self._dtypes[index] = Tags(key.column), cast(pl.DataType, dtype.inner)
+        self.tags = [name for name, key, _ in self._each() if isinstance(key, Tags)]
+        """The keys that a row has several values of."""
         self.totals = totals
         # `keys` group the rows; `names` tell apart the rows of a result, totals included.
         self.names = [*self.keys, "scope_id"] if totals else self.keys
-        self.overlap = any(key.copies > 1 for key in self.by)
+        self.overlap = bool(self.tags) or any(key.copies > 1 for key in self.by)
         """Whether a row is in several segments."""
         # A total takes each row once. A subclass with scopes of its own takes rows as they come.
         self._rolls_cells = totals and type(self).expand is Segments.expand
@@ -207,7 +225,7 @@ class Segments:
         return self._rolled(Stack(step, variants, "with_totals"), rows)
 
     def in_windows(self, rows: Step) -> Step:
-        """Each clean row again for each rolling window that holds it."""
+        """Each clean row again for each of its tags, and each rolling window that holds it."""
         if not self.overlap:
             return rows
         self._unrolled[rolled := rows if self._rolls_cells else self._rolled(rows)] = rows
@@ -231,6 +249,9 @@ class Segments:
                 reached = (own <= col("last_step")) & key.wanted(own, as_input=False)
                 step = Filter(step, steps.eq(0) & own.is_null() | reached, "within_reach")
                 step = Select(step, keep(names), "rolling_windows")
+        for name in self.tags:
+            each = Explode(derive(step, {"tag": col(name)}, "with_tags"), "tag", "each_tag")
+            step = Select(each, keep(step.names) | {name: col("tag")}, "tagged")
         return step
 
     def cells(self, cells: Aggregate) -> Step:
@@ -250,7 +271,7 @@ class Segments:
             below = unrolled(step.input) if plain else None
             return None if below is None else replace(step, input=below)
 
-        is_rolled = self.overlap and not self._rolls_cells
+        is_rolled = bool(rolling) and not self.tags and not self._rolls_cells
         rows = unrolled(cells.input) if is_rolled and is_plain(cells.columns.values()) else None
         if rows is None:
             return cells

@@ -44,7 +44,7 @@ MISTAKES = {
     "Give a column of numbers": lambda: binary(score="text"),
     "Cast one to the other's type": lambda: binary(pred="text"),
     "Use pcf.multilabel": lambda: binary(truth="tags"),
-    "Segment by a plain column": lambda: binary().metrics(by="tags"),
+    "Segment by a plain column": lambda: binary().metrics(by=pl.struct("y").alias("s")),
     "'1', but the labels are integers": lambda: binary(positive="1"),
     "1, but the labels are text": lambda: binary(truth="text", positive=1),
     "positive=": lambda: binary(truth="text").metrics().sql(),

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from polconf.errors import Limit, UsageError, option, require_whole
 from polconf.ir.plan import Fault, Output
 from polconf.ir.steps import Aggregate, Join, Select, Step, Table, derive, keep
-from polconf.ir.terms import Term, all_of, coalesce, col, count, largest, total, when
+from polconf.ir.terms import Term, all_of, call, coalesce, col, count, largest, total, when
 from polconf.tasks.reduce import capped
 from polconf.tasks.segments import COMPARED_SEGMENTS, By, Segments, as_keys
 from polconf.tasks.task import Task
@@ -59,6 +59,9 @@ class WithRest(Segments):
     def __init__(self, task: Task, segments: Segments, shared: int, *, of_rows: bool) -> None:
         super().__init__(task.source, segments.by, totals=True, limit=segments.limit)
         self._shared, self._own = self.keys[:shared], self.keys[shared:]
+        # Lists stay whole, so that a tag's rest is the rows without it, each taken once.
+        self._lists = [key for key in self.tags if key in self._own]
+        self.tags = [key for key in self.tags if key not in self._own]
         by_cell = [*self.keys, *task.cell_columns]
         cells = Aggregate(task.rows(segments), by_cell, {"row_count": count()}, "listed_cells")
         sizes = {"cell_count": count(), "all_rows": total(col("row_count"))}
@@ -76,7 +79,16 @@ class WithRest(Segments):
 
     def expand(self, step: Step) -> Step:
         pairs = {key: (col(key), col(f"target_{key}")) for key in self._own}
-        same = all_of(a.eq(b) | (a.is_null() & b.is_null()) for a, b in pairs.values())
+        same = all_of((_has_tag if key in self._lists else _is)(*pairs[key]) for key in pairs)
         moved = {key: target for key, (_, target) in pairs.items()}
         met = Join(step, self._targets, self._shared, "inner", "with_targets")
         return Select(met, keep(step.names) | moved | {"scope_id": when(same, OWN, REST)}, "scoped")
+
+
+def _is(value: Term, target: Term) -> Term:
+    return value.eq(target) | (value.is_null() & target.is_null())
+
+
+def _has_tag(tags: Term, target: Term) -> Term:
+    is_untagged = coalesce(call("list_size", tags), 0).eq(0)
+    return when(target.is_null(), is_untagged, ~is_untagged & call("list_contains", tags, target))
