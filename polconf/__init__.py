@@ -73,7 +73,7 @@ if TYPE_CHECKING:
     from polconf.errors import DataError, PolconfError, SourceError, UsageError
     from polconf.queries.query import Query
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "Binary",

@@ -43,7 +43,7 @@ def unknown(kind: str, name: object, known: Iterable[str]) -> UsageError:
     wanted = str(name).casefold()
     # f1_score for f1, or psi for score_psi, is too far in letters to count as close.
     within = [one for one in folded if f"_{one}_" in f"_{wanted}_" or f"_{wanted}_" in f"_{one}_"]
-    close = dict.fromkeys([*difflib.get_close_matches(wanted, folded), *within[:3]])
+    close = dict.fromkeys([*within[:3], *difflib.get_close_matches(wanted, folded)])
     nearest = [folded[near] for near in close]
     cure = f"Did you mean {listing(nearest)}?" if nearest else f"Choose from {listing(choices)}."
     cure = cure.replace("....", "...")

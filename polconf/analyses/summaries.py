@@ -57,8 +57,8 @@ def summary(data: Predictions[Task], segments: Segments) -> Query:
         )
     if segments.overlap:
         raise UsageError(
-            "Rolling windows share rows, so their summaries would not add up. "
-            f"Drop {option('period')} here, and give it when the summaries are read."
+            "Rolling windows and tags share rows, so their summaries would not add up. Make a "
+            f"column for each tag, and give {option('period')} when the summaries are read."
         )
     if task.is_binned:
         raise UsageError("These are summaries already. Keep their files, and open them together.")

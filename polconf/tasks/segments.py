@@ -158,7 +158,10 @@ class Segments:
         self._dtypes = [source.dtype(column) for column in self.reads.values()]
         for index, (key, dtype) in enumerate(zip(self.by, self._dtypes, strict=True)):
             if isinstance(dtype, pl.List) and type(key) in (Key, Tags):
-                self.by[index], self._dtypes[index] = Tags(key.column), cast(pl.DataType, dtype.inner)
+                self.by[index], self._dtypes[index] = (
+                    Tags(key.column),
+                    cast(pl.DataType, dtype.inner),
+                )
         self.tags = [name for name, key, _ in self._each() if isinstance(key, Tags)]
         """The keys that a row has several values of."""
         self.totals = totals

@@ -69,3 +69,11 @@ def test_a_gate_judges_each_tag(engine):
         ("b", "pass"),
         (None, "fail"),
     ]
+
+
+def test_what_needs_each_row_once_refuses_tags():
+    ev = pcf.binary(FEW, truth="y", pred="p")
+    with pytest.raises(pcf.UsageError, match="one value of a feature"):
+        ev.slices(["tags"])
+    with pytest.raises(pcf.UsageError, match="would not add up"):
+        ev.summary(by="tags")

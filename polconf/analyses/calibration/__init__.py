@@ -116,7 +116,7 @@ def _sums(task: BinaryTask) -> dict[str, Term]:
         "n": task.n(used),
         "mass": task.mass(used),
         "events": task.mass(used & task.actual),
-        "score_sum": task.weigh(task.probability(task.oriented(SCORE)), used),
+        "score_sum": task.weigh(task.row_probability, used),
     }
 
 

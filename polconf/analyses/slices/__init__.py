@@ -27,7 +27,7 @@ from polconf.charts.figure import (
     mark,
 )
 from polconf.charts.parts import Result
-from polconf.errors import Limit, UsageError, require_whole
+from polconf.errors import Limit, UsageError, option, require_whole
 from polconf.ir.plan import require_distinct_names
 from polconf.queries.query import Query, collect
 from polconf.tasks.columns import require_number
@@ -82,7 +82,12 @@ class Slices(Query):
         if not self._keys:
             raise UsageError("There is nothing to search. Name some columns as features.")
         plans.FEATURE_SETS.require(math.comb(len(self._keys), min(settings.depth, len(self._keys))))
-        Segments(task.source, self._keys).groups  # noqa: B018 (refuses unknown and nested columns)
+        found = Segments(task.source, self._keys)
+        if found.groups and found.overlap:
+            raise UsageError(
+                "A row has one value of a feature. Give lists of tags and rolling windows to "
+                f"{option('by')}, or make a column for each tag."
+            )
         require_distinct_names([*(key.name for key in segments.outputs), *_COLUMNS])
         self._asked, *more = selection.asked
         known = self._asked.metric
