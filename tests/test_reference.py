@@ -4,14 +4,17 @@
 """
 
 import importlib
+import inspect
 import re
 
 import pytest
 
+import polconf as pcf
 from polconf.metrics.registry import BUILT_IN
 from tests.test_docs import PAGES, ROOT
 
 METRICS = ROOT / "docs" / "metrics.md"
+API = ROOT / "docs" / "api.md"
 GENERATED = re.compile(r"(<!-- generated: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
 LIMIT = re.compile(r"^\|.*\| ([\d,]+) \| `([\w.]+)\.([A-Z_]+)` \|$", re.MULTILINE)
 
@@ -47,6 +50,55 @@ def row(metric):
         metric.better or "",
         metric.null_when,
     ]
+
+
+def entry(name, thing, explained):
+    """A heading, the call and the docstring, without the arguments that were explained above."""
+    text, _, arguments = inspect.getdoc(thing).split(">>>")[0].partition("Args:\n")
+    parts = [f"### `{name}`", text.strip()]
+    if callable(thing):
+        shown = [
+            one.replace(annotation=one.empty)
+            for one in inspect.signature(thing).parameters.values()
+            if one.name != "self"
+        ]
+        parts.insert(1, f"`{name}{inspect.Signature(shown)}`")
+    found = re.findall(r"^    (\w+): (.*(?:\n {8}.*)*)", arguments, re.MULTILINE)
+    lines = [f"- `{argument}`: {' '.join(meaning.split())}" for argument, meaning in found]
+    parts.append("\n".join(line for line in lines if line not in explained))
+    explained.update(lines)
+    return "\n\n".join(filter(None, parts))
+
+
+def api_entries(name):
+    metrics = {one for metric in BUILT_IN for one in (metric.name, *metric.aliases)}
+    if name == "functions":
+        named = {f"pcf.{one}": getattr(pcf, one) for one in pcf.__all__ if one not in metrics}
+        first = ["pcf.binary", "pcf.multiclass", "pcf.multilabel"]
+        return {one: named[one] for one in [*first, *named] if inspect.isfunction(named[one])}
+    kind, prefix = getattr(pcf, name), name.lower().replace("evaluation", "ev")
+    members = {
+        one: member
+        for one, member in inspect.getmembers(kind)
+        if not one.startswith("_") and (inspect.isfunction(member) or isinstance(member, property))
+    }
+    if kind is not pcf.Evaluation and issubclass(kind, pcf.Evaluation):
+        members = {n: m for n, m in members.items() if m is not getattr(pcf.Evaluation, n, None)}
+    return {f"{prefix}.{one}": member for one, member in members.items() if member.__doc__}
+
+
+def api_reference():
+    explained = set()
+
+    def section(found):
+        entries = [entry(*named, explained) for named in api_entries(found[2]).items()]
+        return found[1] + "\n\n".join(entries) + "\n" + found[3]
+
+    return GENERATED.sub(section, API.read_text(encoding="utf-8"))
+
+
+def test_the_api_reference_is_current():
+    assert API.read_text(encoding="utf-8") == api_reference(), "python -m tests.test_reference"
 
 
 def generated(name):
@@ -111,3 +163,4 @@ def test_links_lead_somewhere(page):
 
 if __name__ == "__main__":
     METRICS.write_text(metric_reference(), encoding="utf-8")
+    API.write_text(api_reference(), encoding="utf-8")
