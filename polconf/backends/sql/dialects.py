@@ -96,7 +96,7 @@ SPARK = Dialect(
         # Rises with the score, in steps that are as fine near 0 and 1 as on a scale of points.
         "fixed_band": "COALESCE(FLOOR(512 * SIGN({0}) * CASE WHEN ABS({0}) < 1 "
         "THEN 800 + LN(ABS({0}) / (1 - ABS({0}))) WHEN ABS({0}) = 1 THEN 839 "
-        "ELSE 840 + LN(ABS({0})) END), 0)",
+        "ELSE 840 + LN(LEAST(ABS({0}), 1e308)) END), 0)",
         "share_of_band": "CASE WHEN COALESCE(ABS({0}), 0) IN (0, 1) THEN spark_partition_id() END",
         "type_text": "STRING",
         "is_number": "COALESCE({0:p} <> CAST('NaN' AS DOUBLE), FALSE)",
