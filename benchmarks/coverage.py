@@ -116,7 +116,10 @@ def covered(frame, name, truth):
 
 
 def metric(name, design, rows, auc):
-    found = design.binary(rows).metrics(name, by="trial", ci=0.95).collect()
+    # In batches, or the small segments would be too many to resample, as no single trial is.
+    batches = rows.with_columns(batch=pl.col("trial") // 250).partition_by("batch")
+    queries = (design.binary(one).metrics(name, by="trial", ci=0.95) for one in batches)
+    found = pl.concat(query.collect() for query in queries)
     return covered(found, found.columns[3], true_value(name, auc, design.prevalence))
 
 
