@@ -91,7 +91,9 @@ def numbered(task: ScoredClasses, segments: Segments, asked: Request) -> tuple[S
     """The rows that a metric uses, and those of their columns that a mean needs."""
     rows = Filter(task.rows(segments), task.complete(asked.roles), "complete_rows")
     kept = [*segments.keys, ROW.value, *(n for n in ("mass", "repeats") if n in rows.names)]
-    return derive(rows, {ROW.value: ROW_NUMBER.over()}, "numbered_rows"), kept
+    # Any order will do, but Spark needs one.
+    number = ROW_NUMBER.over((), [task.top_score if task.has_scores else PRED.is_null()])
+    return derive(rows, {ROW.value: number}, "numbered_rows"), kept
 
 
 def mean_of(task: ScoredClasses, value: Term) -> Term:

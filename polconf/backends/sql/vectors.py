@@ -133,8 +133,9 @@ _SYNTAX: dict[str, Mapping[str, str]] = {
         "each": "transform({items}, v_place -> {body})",
         "present": "filter({each}, v_kept -> v_kept IS NOT NULL)",
         "sum": "reduce({each}, 0e0, (v_sum, v_next) -> v_sum + v_next, v_sum -> v_sum)",
-        "min": "array_min({each})",
-        "max": "array_max({each})",
+        # One null would make these null.
+        "min": "array_min({present})",
+        "max": "array_max({present})",
         "row_v_item": "v_item",
         "row_v_other": "v_other",
         "row_v_place": "v_place - 1",
