@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Iterable, Sequence
-from contextvars import ContextVar
 from dataclasses import dataclass
 
 MOST_SHOWN = 12
@@ -106,8 +105,22 @@ class Limit:
             raise UsageError(self.message(found))
 
 
-COMMAND_LINE: ContextVar[Collection[str]] = ContextVar("COMMAND_LINE", default=())
-"""While a command runs: the options and methods that messages spell as the command line does."""
+class _CommandLine:
+    """While a command runs: the options and methods that messages spell as the command line does.
+
+    It holds for the whole process, since an engine makes some messages in threads of its own.
+    """
+
+    _names: Collection[str] = ()
+
+    def get(self) -> Collection[str]:
+        return self._names
+
+    def set(self, names: Collection[str]) -> None:
+        self._names = names
+
+
+COMMAND_LINE = _CommandLine()
 
 
 def option(name: str, value: object = None) -> str:
@@ -123,6 +136,11 @@ def method(name: str) -> str:
     return (
         f"`polconf {name.replace('_', '-')}`" if f"{name}()" in COMMAND_LINE.get() else f"{name}()"
     )
+
+
+def run_instead() -> str:
+    """How a message tells someone who asked for SQL to run the query."""
+    return "Run the command without `sql`" if COMMAND_LINE.get() else "Call collect()"
 
 
 def no_room(reason: str | None) -> SourceError:

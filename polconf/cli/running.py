@@ -6,11 +6,9 @@ import importlib
 import io
 import os
 import pkgutil
-import re
 import signal
 import sys
 from collections.abc import Sequence
-from contextvars import copy_context
 from typing import NoReturn
 
 import polars as pl
@@ -25,20 +23,13 @@ MISTAKE, INTERRUPTED, PIPE_CLOSED = 2, 130, 141
 DEBUG = "POLCONF_DEBUG"
 _STOPS = ("SIGINT", "SIGTERM", "SIGHUP")
 
-_PYTHON_TERMS = re.compile(
-    r"""(?<![\w=])(?P<quote>['"])(?:\\.|.)*?(?P=quote)"""  # Users' text, which stays as it is.
-    r"|(?<![\w/-])(?P<option>[a-z_]+)=(?P<value>True\b|(?=[\w'\"]))?"
-    r"|(?<=[Uu]se )(?:pcf\.)?(?P<task>multiclass|multilabel)(?:\(\))?"
-    r"|(?<![\w.])(?P<method>[a-z_]+)\(\)"
-)
-
 
 def run(arguments: Sequence[str]) -> int:
     try:
         # The main commands come first in the help.
         for module in ("counts", *(m.name for m in pkgutil.iter_modules(commands.__path__))):
             importlib.import_module(f"{commands.__name__}.{module}")
-        status = copy_context().run(_invoke, list(arguments) or ["--help"])
+        status = _invoke(list(arguments) or ["--help"])
         sys.stdout.flush()
     except (KeyboardInterrupt, typer.Abort):
         return INTERRUPTED
@@ -55,13 +46,18 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def _invoke(arguments: list[str]) -> object:
-    COMMAND_LINE.set({*OPTION_NAMES, *(f"{name.replace('-', '_')}()" for name in COMMANDS)})
-    return app(arguments, prog_name="polconf", standalone_mode=False)
+    methods = (f"{name.replace('-', '_')}()" for name in COMMANDS)
+    # The parameter behind --metrics is called `names`.
+    COMMAND_LINE.set({*OPTION_NAMES, "metrics", *methods})
+    try:
+        return app(arguments, prog_name="polconf", standalone_mode=False)
+    finally:
+        COMMAND_LINE.set(())
 
 
 def _explain(error: BaseException) -> str:
     if isinstance(error, PolconfError):
-        return _PYTHON_TERMS.sub(_as_option, str(error))
+        return str(error)
     if isinstance(error, MemoryError):
         return "There is not enough memory. Use fewer segments, or give --memory-limit."
     if isinstance(error, OSError) and error.strerror:
@@ -70,16 +66,6 @@ def _explain(error: BaseException) -> str:
         # A library that cannot be loaded, or cannot start a thread, fails in any way.
         return f"There is probably not enough memory under this process's cap: {first_line(error)}"
     return f"{type(error).__name__}: {first_line(error)} (set {DEBUG}=1 for the details)"
-
-
-def _as_option(term: re.Match[str]) -> str:
-    """`--positive` for the library's `positive=`, and `polconf per-class` for `per_class()`."""
-    if (method := (term["method"] or "").replace("_", "-")) in COMMANDS:
-        return f"`polconf {method}`"
-    name = term["task"] or term["option"]
-    if name not in OPTION_NAMES:
-        return term[0]
-    return f"--{name.replace('_', '-')}{' ' if term['value'] == '' else ''}"
 
 
 def _complain(message: str) -> int:

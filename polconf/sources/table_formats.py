@@ -25,7 +25,7 @@ _SIGNS = {
     "Spark streaming": "_spark_metadata/*",
 }
 _CURES = {
-    "Delta": "Pass the table's own folder, or filter pl.scan_delta() and pass that.",
+    "Delta": "Pass the table's own folder, or a frame that Polars has filtered from it.",
     "Iceberg": "Pass its current metadata file, or a pyiceberg table from its catalog.",
 }
 _OTHER_CURE = "Read it with Spark, and pass the DataFrame."

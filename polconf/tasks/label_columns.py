@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from polconf.errors import UsageError, option
+from polconf.errors import COMMAND_LINE, UsageError, option
 from polconf.ir.terms import Term, call, coalesce, when
 from polconf.ir.vectors import ITEM, Vector
 from polconf.tasks.task import Task
@@ -22,9 +22,8 @@ def is_matrix(
     """
     if dtype is None:
         if has_vector:
-            raise UsageError(
-                f"Column {column!r} may hold labels or indicators. Give its type in schema=."
-            )
+            cure = "Give --connection-env" if COMMAND_LINE.get() else "Give its type in schema="
+            raise UsageError(f"Column {column!r} may hold labels or indicators. {cure}.")
         return False
     inner = item_type(dtype)
     if inner is None or not (

@@ -1,10 +1,15 @@
 import json
+import re
 from dataclasses import dataclass
 
 import polars as pl
 import pytest
 
 from polconf.cli import running
+from polconf.cli.app import OPTION_NAMES
+
+# Users' own text, which a message repeats as it is.
+QUOTED = re.compile(r"""(?<![\w=])(['"]).*?\1""")
 
 
 @dataclass
@@ -37,6 +42,7 @@ class CommandLine:
         (line,) = done.err.splitlines()
         assert line.startswith("polconf: ")
         assert running.DEBUG not in line
+        assert not re.search(rf"\w\(\)|\b({'|'.join(OPTION_NAMES)})=", QUOTED.sub("", line)), line
         return line
 
 

@@ -16,7 +16,7 @@ from polconf.analyses.intervals.estimates import (
 )
 from polconf.engines.base import Engine
 from polconf.engines.on_polars import LOCAL, scan_frame
-from polconf.errors import UsageError, listing
+from polconf.errors import UsageError, listing, run_instead
 from polconf.ir.plan import Plan
 from polconf.ir.steps import Step, derive
 from polconf.ir.terms import when
@@ -63,7 +63,7 @@ class Resampled(PlanQuery):
     def sql(self, dialect: str | None = None, *, checks: bool = True) -> str:
         if self._always:
             raise UsageError(
-                f"The bootstrap for {listing(self._always)} has no SQL form. Call collect(), or "
+                f"The bootstrap for {listing(self._always)} has no SQL form. {run_instead()}, or "
                 "name only metrics whose intervals are linearised, such as f1 and roc_auc."
             )
         return super().sql(dialect, checks=checks)

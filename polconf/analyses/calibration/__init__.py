@@ -12,7 +12,7 @@ from polconf.analyses import Predictions
 from polconf.analyses.calibration.chart import chart as chart
 from polconf.analyses.curves.gains import BINS, binned_points, bins_plan, equal_bins
 from polconf.analyses.intervals import Confidence
-from polconf.errors import UsageError, option, require_choice, require_whole
+from polconf.errors import UsageError, option, require_choice, require_whole, run_instead
 from polconf.ir.plan import Plan, double, integer, require_distinct_names
 from polconf.ir.steps import Aggregate, Filter, Join, Select, Step, derive, keep
 from polconf.ir.terms import Term, call, col, count, largest, smallest, total, unsigned_zero, when
@@ -242,6 +242,6 @@ class _Calibration(PlanQuery):
     def sql(self, dialect: str | None = None, *, checks: bool = True) -> str:
         if self._confidence is not None:
             raise UsageError(
-                f"Calibration's tests have no SQL form. Call collect(), or drop {option('ci')}."
+                f"Calibration's tests have no SQL form. {run_instead()}, or drop {option('ci')}."
             )
         return super().sql(dialect, checks=checks)

@@ -10,7 +10,7 @@ import polars as pl
 
 from polconf.analyses import Predictions
 from polconf.analyses.confusion import Cells, Normalize, chart, require_normalize
-from polconf.errors import Limit, UsageError, method, option
+from polconf.errors import Limit, UsageError, method, option, run_instead
 from polconf.ir.plan import Fault, Plan, double, require_distinct_names
 from polconf.ir.steps import Aggregate, Filter, Select, Step, derive, keep
 from polconf.ir.terms import Term, add_up, col, total, when
@@ -94,8 +94,8 @@ class MulticlassMatrix(Query):
         labels, keys = task.labels, cells.segments.names
         if labels is None:
             raise UsageError(
-                f"The columns of this matrix depend on the data. Give {option('labels')}, "
-                "or collect() it."
+                f"The columns of this matrix depend on the data. {run_instead()}, "
+                f"or give {option('labels')}."
             )
         sums = {f"pred_{i}": total(MASS, PRED.eq(label)) for i, label in enumerate(labels)}
         wide = Aggregate(cells.step, [*keys, "truth"], sums | carry_flags(cells.step), "wide")
