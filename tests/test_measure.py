@@ -163,3 +163,36 @@ def test_a_search_in_other_processes_with_weights_and_a_rate_of_one_s_own():
 def test_a_scorer_needs_a_direction():
     with pytest.raises(pcf.UsageError, match="Neither direction"):
         pcf.scorer("selection_rate")
+
+
+def test_a_score_for_each_class_agrees_with_scikit_learn():
+    rng = np.random.default_rng(5)
+    y, scores = rng.choice(["a", "b", "c"], 90), rng.dirichlet([1, 1, 1], 90)
+    found = pcf.measure(["roc_auc", "log_loss", "accuracy"], y, scores, labels=["a", "b", "c"])
+    assert found == pytest.approx(
+        {
+            "roc_auc": sk.roc_auc_score(y, scores, multi_class="ovr"),
+            "log_loss": sk.log_loss(y, scores),
+            "accuracy": sk.accuracy_score(y, np.array(["a", "b", "c"])[scores.argmax(1)]),
+        }
+    )
+
+
+def test_indicator_matrices_agree_with_scikit_learn():
+    rng = np.random.default_rng(6)
+    y, scores = rng.integers(0, 2, (60, 4)), rng.random((60, 4))
+    pred = (scores >= 0.5).astype(int)
+    assert pcf.measure("f1", y, pred, average="micro") == pytest.approx(
+        sk.f1_score(y, pred, average="micro")
+    )
+    assert pcf.measure("average_precision", y, scores) == pytest.approx(
+        sk.average_precision_score(y, scores)
+    )
+
+
+def test_a_scorer_of_several_classes_agrees_with_scikit_learn():
+    rng = np.random.default_rng(7)
+    x, y = rng.normal(size=(90, 2)), rng.choice(["a", "b", "c"], 90)
+    model = LogisticRegression().fit(x, y)
+    for ours, theirs in {"roc_auc": "roc_auc_ovr", "log_loss": "neg_log_loss"}.items():
+        assert pcf.scorer(ours)(model, x, y) == pytest.approx(sk.get_scorer(theirs)(model, x, y))
