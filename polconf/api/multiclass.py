@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Literal
 
+import polars as pl
+
 from polconf.analyses.intervals import Confidence
 from polconf.api.keywords import checks_keywords
 from polconf.api.options import open_task
@@ -25,15 +27,15 @@ if TYPE_CHECKING:
 def multiclass(
     source: Any,
     *,
-    truth: str | None = None,
-    pred: str | None = None,
+    truth: str | pl.Expr | None = None,
+    pred: str | pl.Expr | None = None,
     scores: Scores | None = None,
     labels: Iterable[object] | None = None,
     score_is: ClassScoresAre | None = None,
     missing_pred: MissingPred | None = None,
-    weight: str | None = None,
-    count: str | None = None,
-    cluster: str | None = None,
+    weight: str | pl.Expr | None = None,
+    count: str | pl.Expr | None = None,
+    cluster: str | pl.Expr | None = None,
     truth_from: Any = None,
     id: str | Iterable[str] | None = None,
     engine: str | None = None,

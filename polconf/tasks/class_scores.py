@@ -176,9 +176,6 @@ class ScoredClasses(ClassTask):
     def place_of(self, label: Term) -> Term:
         return position(label, self.labels or ())
 
-    def score_of(self, label: Term) -> Term:
-        return self.vector.at(self.place_of(label))
-
     def each_score(self) -> dict[str, Term]:
         """For the bootstrap."""
         RESAMPLED_CLASSES.require(self.vector.width)
