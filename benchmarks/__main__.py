@@ -1,4 +1,4 @@
-"""Runs suites and, with --write, replaces their tables in docs/benchmarks.md.
+"""Runs suites and, with --write, replaces their tables in results.md and the manual.
 
 python -m benchmarks --write
 python -m benchmarks ranking --only segments --rows 1000000
