@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property
 
 import polars as pl
 
@@ -56,7 +56,7 @@ class Measurements:
         self._selection = self.task.select(names, per_class=gate.per_class) if names else None
         self._asked = {one.column: one for one in self._selection.asked} if self._selection else {}
         self._cluster_counts: dict[RowNeed, pl.DataFrame] = {}
-        self._lost: dict[RowNeed, pl.DataFrame] = {}
+        self._guards: dict[RowNeed, tuple[pl.DataFrame, pl.DataFrame | None]] = {}
 
     def asked(self, name: str) -> Request:
         return self._asked[request(name).column]
@@ -84,7 +84,7 @@ class Measurements:
     def _tallies(self) -> dict[str, Term]:
         task, found = self.task, {"all_rows": TRUE, **self._more_tallies}
         needs = [self.need(name) for target in self.targets for name in target.metrics]
-        for need in filter(None, [*needs, *map(self._need_of, self.targets)]):
+        for need in filter(None, dict.fromkeys([*needs, *map(self._need_of, self.targets)])):
             found |= need.tallies(task)
         found |= {f"n_missing_{role}": where for role, where in task.reasons(self._roles).items()}
         if any(target.family == "size" for target in self.targets):
@@ -203,10 +203,7 @@ class Measurements:
     def metric(self, name: str, end: str = "") -> RuleValues:
         """`end` names another of its columns, such as "_low"."""
         asked, need, task = self.asked(name), self.need(name), self.task
-        rows = self.table.with_columns(
-            value=pl.col(f"value_{asked.column}").cast(pl.Float64),
-            obstacle=need.obstacles(task, self.table, self.gate.max_missing),
-        )
+        rows, lost = self._guarded(need)
         fields = self._rows_behind(asked) | {"value": pl.col(f"value_{asked.column}{end}")}
         if asked.metric.name == "ks":
             fields["backwards"] = (pl.col("value_roc_auc") < 0.5).fill_null(False)
@@ -214,7 +211,8 @@ class Measurements:
             # Another rule's metric may use rows, and so have classes, that this one does not.
             seen = (pl.col(_count_name(cell, asked.roles)) for cell in ("tp", "fp", "fn"))
             rows = rows.filter(pl.sum_horizontal(seen) > 0)
-        if (lost := self._lost_classes(need)) is not None:
+        if lost is not None:
+            rows = rows.with_columns(value=pl.col(f"value_{asked.column}").cast(pl.Float64))
             rows = self._with_reach(rows, lost, asked, need)
             fields |= {"down": VALUE - pl.col("least"), "up": pl.col("most") - VALUE}
             fields["doubt"] = pl.col("doubt")
@@ -235,22 +233,17 @@ class Measurements:
             return {"n": pl.col(f"rows_{asked.column}"), "unit": pl.lit("clusters")}
         if self.task.has_classes and not self.gate.per_class:
             return {"n": pl.col(f"rows_{asked.column}")}
-        sizes = {
-            rows_called(cells, asked.roles): pl.sum_horizontal(
-                _count_name(cell, asked.roles) for cell in cells
-            )
-            for cells in denominators(asked)
-        }
-        return fewest(sizes)
+        return dict(_smallest_denominator(frozenset(denominators(asked)), asked.roles))
 
-    def _lost_classes(self, need: RowNeed) -> pl.DataFrame | None:
-        if "truth" not in need.roles or not self.counts[f"labelled_{need.name}"].sum():
-            return None
-        if need not in self._lost:
-            self._lost[need] = lost_by_class(
-                self.data, self.segments, self.segment_keys, need, self.gate.max_missing
-            )
-        return self._lost[need] if self._lost[need].height else None
+    def _guarded(self, need: RowNeed) -> tuple[pl.DataFrame, pl.DataFrame | None]:
+        """The table with its `obstacle`, and the classes that lack too many rows, if any do."""
+        if need not in self._guards:
+            task, most, lost = self.task, self.gate.max_missing, None
+            if need.may_lose_a_class(task, self.counts, most):
+                lost = lost_by_class(self.data, self.segments, self.segment_keys, need, most)
+            rows = self.table.hstack([need.obstacles(task, self.table, most).alias("obstacle")])
+            self._guards[need] = rows, None if lost is None or lost.is_empty() else lost
+        return self._guards[need]
 
     def _with_reach(
         self, rows: pl.DataFrame, lost: pl.DataFrame, asked: Request, need: RowNeed
@@ -265,6 +258,14 @@ class Measurements:
         return with_reach(
             rows, lost, self.segment_keys, self.task, asked, self.gate.averaging, need
         )
+
+
+@cache
+def _smallest_denominator(of: frozenset[frozenset[str]], roles: Roles) -> Mapping[str, pl.Expr]:
+    def size(cells: frozenset[str]) -> pl.Expr:
+        return pl.sum_horizontal(_count_name(cell, roles) for cell in cells)
+
+    return fewest({rows_called(cells, roles): size(cells) for cells in of})
 
 
 def _count_name(cell: str, roles: Roles, measure: str = "count") -> str:

@@ -56,7 +56,23 @@ class RowNeed:
         if "truth" in self.roles:
             found["labelled_rows"] = labelled = task.has("truth")
             found[f"labelled_{self.name}"] = labelled & self.lacking(task)
+        if "truth" in self.roles and not task.has_classes:
+            found["positive_rows"] = positive = task.has("truth") & _actual(task)
+            found[f"positive_{self.name}"] = positive & self.lacking(task)
         return found
+
+    def may_lose_a_class(self, task: Task, counts: pl.DataFrame, max_missing: float) -> bool:
+        """False where the tallies already show that `lost_by_class` would find none."""
+        if "truth" not in self.roles or not counts[f"labelled_{self.name}"].sum():
+            return False
+        if task.has_classes or task.weighted:
+            return True
+        lost, rows = counts[f"positive_{self.name}"], counts["positive_rows"]
+        other_lost, other_rows = (
+            counts[f"labelled_{self.name}"] - lost,
+            counts["labelled_rows"] - rows,
+        )
+        return bool(((lost > max_missing * rows) | (other_lost > max_missing * other_rows)).any())
 
     def what(self, task: Task) -> str:
         words = {
@@ -76,6 +92,10 @@ class RowNeed:
         limit = f"have no {self.what(task)}, past {option('max_missing', max_missing)}"
         text = pl.format("{} of {} {} {}", whole(lacking), whole(rows), unit, pl.lit(limit))
         return note_where(counts, (lacking > 0) & (lacking / rows > max_missing), text)
+
+
+def _actual(task: Task) -> Term:
+    return task.columns_read_by(request("prevalence").metric)["actual"]
 
 
 def _is_made_worse(task: Task, asked: Request, averaging: Averaging) -> bool:
@@ -103,8 +123,7 @@ def lost_by_class(
     labelled, lacking = task.has("truth"), need.lacking(task)
     label, dtype = TRUTH, task.label_type.dtype
     if not task.has_classes:
-        actual = task.columns_read_by(request("prevalence").metric)["actual"]
-        label, dtype = when(labelled, when(actual, 1, 0)), pl.Int64()
+        label, dtype = when(labelled, when(_actual(task), 1, 0)), pl.Int64()
     elif not task.exclusive:
         dtype = pl.List(dtype or pl.Null)
     weighed = labelled & task.has("weight")

@@ -25,6 +25,7 @@ _DEFAULTS = {
     "backwards": pl.lit(False),
 }
 FIELDS = tuple(_DEFAULTS)
+_FILLED = {name: default.alias(name) for name, default in _DEFAULTS.items()}
 _TYPES = pl.DataFrame().select(**_DEFAULTS).schema
 
 
@@ -41,8 +42,12 @@ class RuleValues:
     def of(
         cls, rows: pl.DataFrame, keys: Sequence[str], **fields: pl.Expr | pl.Series
     ) -> RuleValues:
-        columns = {name: field.cast(_TYPES[name]) for name, field in (_DEFAULTS | fields).items()}
-        return cls(rows.with_columns(**columns).select(*keys, *FIELDS), keys)
+        given = {name: field.cast(_TYPES[name]).alias(name) for name, field in fields.items()}
+        # The first column keeps the number of rows where all the fields are constants.
+        found = rows.select(
+            pl.col(keys) if keys else pl.first().alias("first"), *(_FILLED | given).values()
+        )
+        return cls(found if keys else found[:, 1:], keys)
 
     def tested_by(self, tests: Callable[[], pl.DataFrame]) -> RuleValues:
         return replace(self, tests=tests)
@@ -72,7 +77,7 @@ def whole(number: pl.Expr | str) -> pl.Expr:
 
 def note_where(rows: pl.DataFrame, condition: pl.Expr, text: pl.Expr) -> pl.Series:
     """The text, or null. It is made only for the rows that get it, which are few."""
-    notes = pl.repeat(None, rows.height, dtype=pl.String, eager=True)
+    notes = pl.Series(dtype=pl.String).clear(rows.height)
     found = rows.with_row_index("row_place").filter(condition)
     if found.is_empty():
         return notes
@@ -81,6 +86,9 @@ def note_where(rows: pl.DataFrame, condition: pl.Expr, text: pl.Expr) -> pl.Seri
 
 def fewest(sizes: Mapping[str, pl.Expr]) -> dict[str, pl.Expr]:
     """The fields `n` and `unit`, from the size of each denominator by what its rows are called."""
+    if len(sizes) == 1:
+        ((unit, n),) = sizes.items()
+        return {"n": n, "unit": pl.lit(unit)}
     n = pl.min_horizontal(sizes.values())
     units = (pl.when(size == n).then(pl.lit(unit)) for unit, size in sorted(sizes.items()))
     return {"n": n, "unit": pl.coalesce(units)}
