@@ -101,7 +101,8 @@ def test_commands_read_a_duckdb_file(printed, store, monkeypatch):
         assert "3,0,0.5" in printed("metrics", *source, "--table", "preds", *COLUMNS)
         assert "2,0,1.0" in printed("metrics", *source, "--select", "FROM before", *COLUMNS)
     rule = ["--rule", "precision_drop <= 0.1", "--min-n", "1", "--baseline", "before"]
-    assert "0.5" in printed("check", store, "--table", "preds", *COLUMNS[:4], *rule, status=1)
+    # The drop from 1 to 0.5 is found, on too few rows to be sure of it.
+    assert "0.5" in printed("check", store, "--table", "preds", *COLUMNS[:4], *rule, status=3)
 
 
 def test_mistakes_with_a_database(printed, store):
