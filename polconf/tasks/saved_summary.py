@@ -237,6 +237,20 @@ def _error_bound(asked: Request) -> Term:
             most = asked.argument or 1.0
             reached = (fp - neg) / (fp + tn) < most
             return total(of_positives * of_negatives, mixed & reached) / (4 * most - 2 * most**2)
+        case "recall_at_fpr" | "recall_at_precision":
+            # No order does worse than the tie, and none better than a cell's positives first.
+            counts = {"positives": tp + fn, "negatives": fp + tn}
+            ahead = counts | {"fp": when(mixed, fp - neg, fp)}
+            return asked.term.substitute(ahead) - asked.term.substitute(counts)
+        case "precision_at_k":
+            # Only the cell at the cut matters: its places go to all of one class first.
+            k = asked.argument or 1.0
+            places = k - (tp + fp - pos - neg)
+            shared = places * pos / (pos + neg)
+            more = when(places < pos, places, pos) - shared
+            fewer = shared - call("greatest", places - neg, 0.0)
+            is_cut = mixed & (places > 0.0) & (places < pos + neg)
+            return largest(when(is_cut, call("greatest", more, fewer), 0.0)) / k
     assert asked.metric.name == "average_precision"
     best, worst = tp / (tp + fp - neg), (tp - pos) / (tp - pos + fp)
     return total(of_positives * (best - coalesce(worst, 1.0)), mixed & (pos > 0.0))

@@ -12,6 +12,7 @@ from sklearn.metrics import roc_auc_score
 import polconf as pcf
 from polconf.engines.on_polars import LOCAL, scan_frame
 from polconf.ir.terms import col
+from polconf.metrics.scores import SCORE_METRICS
 from polconf.tasks.grid import with_cell
 
 STORED = Path(__file__).parents[1] / "stored"
@@ -137,6 +138,35 @@ def test_the_bounds_hold_in_the_worst_order(positives_first):
         assert abs(found[name] - truth[name]) <= found[f"{name}_error"] + 1e-12
     each = saved.per_class("roc_auc").collect()
     assert each["roc_auc_error"].to_list() == pytest.approx([found["roc_auc_error"]] * 2)
+
+
+def test_operating_points_have_errors_as_worked_by_hand(run):
+    # The four scores in the middle share a cell, with its two positives first.
+    table = {"y": [1, 1, 1, 0, 0, 0], "s": [0.9, 0.60014, 0.60013, 0.60012, 0.60011, 0.1]}
+    saved = pcf.binary(table, **TASK).summary().collect()
+    by_hand = {
+        "recall_at_fpr(0.1)": (1 / 3, 2 / 3),
+        "recall_at_fpr(0.7)": (1, 0),
+        "recall_at_precision(0.9)": (1 / 3, 2 / 3),
+        "recall_at_precision(0.6)": (1, 0),
+        "precision_at_k(1)": (1, 0),
+        "precision_at_k(3)": (2 / 3, 1 / 3),
+        "precision_at_k(9)": (1 / 2, 0),
+    }
+    found = pcf.from_summary(run.store(saved)).metrics(list(by_hand)).collect()
+    assert found.row(0)[2:] == pytest.approx([one for pair in by_hand.values() for one in pair])
+
+
+def test_every_ranking_metric_has_an_error_that_a_gate_heeds():
+    ev = pcf.from_summary(pcf.binary(rows(300), **TASK).summary().collect())
+    ranking = [metric for metric in SCORE_METRICS if metric.kind == "ranking"]
+    names = [f"{m.name}({m.parameter.example})" if m.parameter else m.name for m in ranking]
+    errors = ev.metrics(names).collect().select("^.*_error$").row(0)
+    assert len(errors) == len(names) and min(errors) >= 0
+    close = pcf.binary({"y": [0, 1, 1, 0], "s": [0.60013, 0.60012, 0.60011, 0.1]}, **TASK)
+    saved = pcf.from_summary(close.summary().collect())
+    assert saved.check(["precision_at_k(3) >= 0.6"], min_n=1)
+    assert not saved.check(["precision_at_k(1) >= 0.6"], min_n=1)
 
 
 SCALES = {
