@@ -4,11 +4,13 @@ from collections import defaultdict
 from dataclasses import dataclass
 from functools import cache
 from itertools import pairwise, permutations
-from math import fsum, log, sqrt
+from math import fsum, inf, log, sqrt
 
 import polars as pl
 
 EPSILON = 2.0**-52
+# A threshold that meets a bound but for rounding meets it.
+ROUNDING = 1e-13
 
 
 @dataclass
@@ -17,6 +19,7 @@ class Row:
     pred: object
     score: object
     mass: float
+    weight: float
 
 
 def ratio(top, bottom):
@@ -43,6 +46,11 @@ OF_SCORES = (
     "brier",
     "ece",
     "top_k",
+    "recall_at",
+    "precision_at",
+    "mean_score",
+    "oe_ratio",
+    "spiegelhalter_z",
 )
 
 
@@ -51,7 +59,9 @@ def segments(table, names=("f1", "ks")):
     options, found = table.options, defaultdict(list)
     scores = list(options.get("scores", {}).values())
     of_score = scores or [options.get("score")]
-    needed = [options.get(role) for role in ("truth", "weight", "count")]
+    needed = [options.get(role) for role in ("weight", "count")]
+    if set(names) != {"mean_score"}:
+        needed.append(options["truth"])
     for name in names:
         needed += (
             [options["pred"]] if "pred" in options and not name.startswith(OF_SCORES) else of_score
@@ -65,7 +75,7 @@ def segments(table, names=("f1", "ks")):
             whole = all(row[name] is not None and row[name] == row[name] for name in needed)
             score = [row[name] for name in scores] or row.get(options.get("score"))
             used = whole and Row(
-                row[options["truth"]], row.get(options.get("pred")), score, weight * count
+                row[options["truth"]], row.get(options.get("pred")), score, weight * count, weight
             )
             found[row.get(table.by)].append((used, count or 1))
     for key in sorted(found, key=lambda key: (key is None, key)):
@@ -177,7 +187,7 @@ def binary(table, rows):
         for row in rows:
             row.pred = table.labels[sign * row.score >= sign * threshold]
     scored = [(row.truth == positive, sign * row.score, row.mass) for row in _having(rows, "score")]
-    rows = _having(rows, "pred")
+    rows = _having(_having(rows, "pred"), "truth")
     values = rates(rows, positive) | agreement(rows, table.labels) | ranking(scored)
     is_raw = sign < 0 or options.get("score_is") == "raw"
     if is_raw or not scores.drop_nans().is_between(0, 1).all():
@@ -186,6 +196,86 @@ def binary(table, rows):
         "brier": mean(((actual - score) ** 2, mass) for actual, score, mass in scored),
         "log_loss": mean((surprise(s if actual else 1 - s), mass) for actual, s, mass in scored),
         "ece": calibration_error(scored, scores.dtype),
+    }
+
+
+def operating_points(scored):
+    def reached(threshold):
+        return [fsum(m for a, s, m in scored if a == side and s >= threshold) for side in (1, 0)]
+
+    positives, negatives = reached(-inf)
+    points = [reached(score) for score in {score for _, score, _ in scored}]
+
+    def best_recall(is_allowed):
+        return ratio(max((tp for tp, fp in points if is_allowed(tp, fp)), default=0), positives)
+
+    def precision_at(k):
+        left, hits = k, 0
+        for score in sorted({score for _, score, _ in scored}, reverse=True):
+            tied = [(actual, mass) for actual, other, mass in scored if other == score]
+            taken = min(left, fsum(mass for _, mass in tied))
+            left, hits = left - taken, hits + taken * mean(tied)
+        return ratio(hits, k - left)
+
+    values = {f"precision_at_k({k})": precision_at(k) for k in (1, 7)}
+    for most in (0, 0.25):
+        recall = best_recall(lambda _, fp, most=most: fp / (negatives or 1) <= most + ROUNDING)
+        values[f"recall_at_fpr({most})"] = recall if negatives else None
+    for least in (0.6, 1):
+        values[f"recall_at_precision({least})"] = best_recall(
+            lambda tp, fp, least=least: tp / (tp + fp) >= least - ROUNDING
+        )
+    return values
+
+
+def binary_in_full(table, rows):
+    """Also the operating points, and calibration with no bins."""
+    values, positive = binary(table, rows), table.labels[1]
+    sign = -1 if table.options.get("higher_is") == "negative" else 1
+    rows = _having(rows, "score")
+    values |= operating_points([(r.truth == positive, sign * r.score, r.mass) for r in rows])
+    if "brier" not in values:
+        return values
+    scored = [(row.truth == positive, row.score, row.mass, row.weight) for row in rows]
+    variance = fsum(m * w * (1 - 2 * p) ** 2 * p * (1 - p) for _, p, m, w in scored)
+    return values | {
+        "mean_score": mean((p, m) for _, p, m, _ in scored),
+        "oe_ratio": ratio(
+            fsum(y * m for y, _, m, _ in scored), fsum(p * m for _, p, m, _ in scored)
+        ),
+        "spiegelhalter_z": ratio(
+            fsum(m * (y - p) * (1 - 2 * p) for y, p, m, _ in scored), sqrt(variance)
+        ),
+    }
+
+
+def multilabel(table, rows, average):
+    """Of sets of labels with a score for each."""
+    threshold, labels = table.options.get("threshold", 0.5), table.labels
+    each = [
+        [
+            Row(label in r.truth, r.score[index] >= threshold, r.score[index], r.mass, r.weight)
+            for r in rows
+        ]
+        for index, label in enumerate(labels)
+    ]
+    pooled = [row for own in each for row in own]
+
+    def of_label(own):
+        values = rates(own, True) | ranking([(r.truth, r.score, r.mass) for r in own])
+        support = fsum(row.mass for row in own if row.truth)
+        if support and values["precision"] is None and average != "micro":
+            values["precision"] = 0
+        return values, support if average == "weighted" else 1
+
+    found = [of_label(own) for own in ([pooled] if average == "micro" else each)]
+    names = ["precision", "recall", "f1", "roc_auc", "ks", "average_precision"]
+    return {name: mean((values[name], weight) for values, weight in found) for name in names} | {
+        "hamming_loss": mean((row.truth != row.pred, row.mass) for row in pooled),
+        "subset_accuracy": mean(
+            (all(one.truth == one.pred for one in row), row[0].mass)
+            for row in zip(*each, strict=True)
+        ),
     }
 
 

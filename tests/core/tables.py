@@ -96,12 +96,12 @@ def binary_table(random, values=None):
     return _table(random, values, rows, columns, options, labels)
 
 
-def multiclass_table(random, values=None):
+def multiclass_table(random, values=None, scored=False):
     values = values or random
     rows = values.choice([0, 1, 3, 12, 30])
     labels, dtype = random.choice(CLASS_LABELS)
     columns, options = {"truth": _labels(values, rows, labels, dtype)}, {"labels": labels}
-    has_scores = random.random() < 0.4
+    has_scores = random.random() < 0.4 or scored
     if has_scores:
         options["scores"] = {label: f"score_{index}" for index, label in enumerate(labels)}
         parts = [[values.randint(1, 4) for _ in labels] for _ in range(rows)]
@@ -110,4 +110,20 @@ def multiclass_table(random, values=None):
             columns[f"score_{index}"] = pl.Series(shares, dtype=pl.Float64)
     if not has_scores or random.random() < 0.3:
         columns["pred"] = _labels(values, rows, labels, dtype)
+    return _table(random, values, rows, columns, options, labels)
+
+
+def multilabel_table(random, values):
+    rows = values.choice([0, 1, 3, 12, 30])
+    labels, dtype = random.choice(CLASS_LABELS[1:])  # Numbers would be read as indicators.
+    sets = _column(
+        values, rows, lambda: values.sample(labels, values.randint(0, 4)), pl.List(dtype)
+    )
+    columns, options = {"truth": sets}, {"labels": labels, "threshold": random.choice([0.3, 0.5])}
+    options["scores"] = {label: f"score_{index}" for index, label in enumerate(labels)}
+    steps = random.choice([10, 10**9])
+    for name in options["scores"].values():
+        drawn = [values.randint(0, steps) / steps for _ in range(rows)]
+        gaps = [values.choice([None, nan]) if values.random() < 0.02 else one for one in drawn]
+        columns[name] = pl.Series(gaps, dtype=pl.Float64)
     return _table(random, values, rows, columns, options, labels)

@@ -1,6 +1,7 @@
 """Generated tables against the definitions, and against scikit-learn and SciPy."""
 
 import warnings
+from contextlib import nullcontext
 
 import numpy as np
 import polars as pl
@@ -37,6 +38,13 @@ def test_a_few_tables_on_every_engine(run, seed):
 
 def test_a_slice_of_the_long_run():
     assert list(stress.disagreements(range(100, 130), together=10)) == []
+
+
+@pytest.mark.parametrize("form", [form for form in stress.FORMS if form != "plain"])
+@pytest.mark.parametrize("sizes", [nullcontext, stress.lowered_sizes])
+def test_a_slice_of_each_other_form(form, sizes):
+    with sizes():
+        assert list(stress.disagreements(range(3), together=6, form=form)) == []
 
 
 @given(seed=st.integers(0, 2**32))
