@@ -24,6 +24,7 @@ from benchmarks.page import replace_table
 ROWS, CAP_GIB, MOST_SECONDS = 10_000_000, 8, 60
 ENGINES = ("polars", "duckdb")
 PRED, SCORE = "--truth y --pred yhat", "--truth y --score p"
+BOOTSTRAP = "--ci 0.95 --ci-method bootstrap"
 IDS = "--multiclass --truth id --pred other_id"
 THRESHOLDS = ",".join(str(step / 10_000) for step in range(10_000))
 MISTAKES = {
@@ -33,7 +34,7 @@ MISTAKES = {
     "ids as classes: `per_class`": f"per-class {IDS}",
     "ids as classes: `matrix`": f"matrix {IDS}",
     "ids as classes: intervals": f"per-class {IDS} --ci 0.95 --metrics recall",
-    "ids as classes: bootstrap": f"metrics {IDS} --ci 0.95",
+    "ids as classes: bootstrap": f"metrics {IDS} {BOOTSTRAP}",
     "ids as classes: `fairness`": f"fairness {IDS} --by region",
     "ids as classes: `audit`": f"audit {IDS}",
     "ids as classes: `drift`": f"drift {IDS} --baseline rows.parquet",
@@ -45,7 +46,7 @@ MISTAKES = {
     "an id as segment: `best_threshold`": f"best-threshold {SCORE} --by id --maximize f1",
     "an id as segment: `at_thresholds`": f"at-thresholds {SCORE} --by id --thresholds {THRESHOLDS}",
     "an id as segment: intervals": f"metrics {PRED} --by id --ci 0.95 --metrics recall,fpr",
-    "an id as segment: bootstrap": f"metrics {PRED} --by id --ci 0.95",
+    "an id as segment: bootstrap": f"metrics {PRED} --by id {BOOTSTRAP}",
     "an id as segment: `disparity`": f"disparity {PRED} --by id",
     "an id as segment: against the rest": f"disparity {PRED} --by id --against rest",
     "an id as segment: `fairness`": f"fairness {PRED} --by id",
@@ -62,7 +63,7 @@ MISTAKES = {
     "1.5M candidate slices": f"slices {PRED} --by shop --features region,w",
     "2,000,000 bins": f"calibration {SCORE} --bins 2000000",
     "a billion resamples": f"metrics {PRED} --ci 0.95 --resamples 1000000000",
-    "a bootstrap of every distinct score": f"metrics {SCORE} --ci 0.95 --metrics ks",
+    "a bootstrap of every distinct score": f"metrics {SCORE} {BOOTSTRAP} --metrics ks",
     "a rule of 100,000 characters": f"check {PRED} --rule '{'f1 + ' * 20_000} > 0'",
 }
 

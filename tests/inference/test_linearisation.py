@@ -144,7 +144,6 @@ def test_each_class_has_the_intervals_of_its_own_binary_task(engine):
     assert ends(both, "mcc", 0) == approx(ends(both, "mcc", 1))
 
 
-@pytest.mark.not_on("spark", reason="its analyser gives up on a plan this deep")
 def test_every_engine_linearises_averages_alike(run):
     frame, names = classes(), ["f1", "roc_auc", "ks", "log_loss"]
     found = run.multiclass(frame, truth="y", scores=SCORES).metrics(names, ci=0.95)

@@ -109,7 +109,19 @@ def relation_schema(relation: Any) -> dict[str, pl.DataType]:
 
 class Spark(Database):
     def fetch(self, sql: str) -> pl.DataFrame:
-        return pl.DataFrame(self.handle.sql(sql).toArrow())
+        # The analyser takes a pass for each step, and plans with intervals can have over its 100.
+        settings, name = self.handle.conf, "spark.sql.analyzer.maxIterations"
+        try:
+            return pl.DataFrame(self.handle.sql(sql).toArrow())
+        except Exception as error:
+            if name not in str(error):
+                raise
+        before = settings.get(name)
+        settings.set(name, 10 * int(before))
+        try:
+            return pl.DataFrame(self.handle.sql(sql).toArrow())
+        finally:
+            settings.set(name, before)
 
 
 class Chdb(Database):
