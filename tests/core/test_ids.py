@@ -41,7 +41,7 @@ ASKS = {
 def test_an_id_as_a_segment(ids, name, way):
     source, engine = (ids.lazy(), "polars") if way == "lazy" else (ids, way)
     ask, limit = ASKS[name]
-    with pytest.raises(pcf.UsageError, match=f"over {limit} segments by .*'id'"):
+    with pytest.raises(pcf.UsageError, match=f"over {limit} (segments|slices).* by .*'id'"):
         ask(pcf.binary(source, truth="y", score="s", engine=engine))
 
 
@@ -50,9 +50,9 @@ def test_an_id_as_a_label(ids, engine, tmp_path):
     ev = pcf.multiclass(path, truth="few", pred="id", engine=engine)
     with pytest.raises(pcf.UsageError, match="over 1,000,000 different labels in 'id'"):
         ev.per_class().collect()
-    with pytest.raises(pcf.UsageError, match="over 100,000 different labels in 'id'"):
+    with pytest.raises(pcf.UsageError, match="over 100,000 classes in 'id'"):
         ev.fairness(by="few").collect()
-    with pytest.raises(pcf.UsageError, match="over 100,000 different labels in 'id'"):
+    with pytest.raises(pcf.UsageError, match="over 100,000 classes in 'id'"):
         ev.report(tmp_path / "report.html")
     with pytest.raises(pcf.UsageError, match="over 5,000,000 different labels in 's'"):
         pcf.binary(ids, truth="y", pred="s", engine=engine).metrics().collect()
