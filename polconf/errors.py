@@ -41,8 +41,9 @@ def unknown(kind: str, name: object, known: Iterable[str]) -> UsageError:
     folded = {choice.casefold(): choice for choice in choices}
     wanted = str(name).casefold()
     # f1_score for f1, or psi for score_psi, is too far in letters to count as close.
-    within = [one for one in folded if f"_{one}_" in f"_{wanted}_" or f"_{wanted}_" in f"_{one}_"]
-    close = dict.fromkeys([*within[:3], *difflib.get_close_matches(wanted, folded)])
+    shorter = [one for one in folded if f"_{one}_" in f"_{wanted}_"]
+    longer = [one for one in folded if f"_{wanted}_" in f"_{one}_"]
+    close = dict.fromkeys([*shorter[:3], *difflib.get_close_matches(wanted, folded), *longer[:3]])
     nearest = [folded[near] for near in close]
     cure = f"Did you mean {listing(nearest)}?" if nearest else f"Choose from {listing(choices)}."
     cure = cure.replace("....", "...")
@@ -69,7 +70,7 @@ def pass_on_interrupt(error: BaseException) -> None:
     if (
         isinstance(error.__cause__, KeyboardInterrupt)
         or type(error).__name__ == "InterruptException"
-        or str(error).endswith(("Query interrupted", "KeyboardInterrupt"))
+        or re.search(r"(?m)(Query interrupted|KeyboardInterrupt)$", str(error))
     ):
         raise KeyboardInterrupt from None
 
