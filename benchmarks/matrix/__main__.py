@@ -67,6 +67,7 @@ def quick_time(work):
 
 def require_same(found, expected):
     if found is not None and expected is not None:
+        found = found.drop("problem", strict=False)  # Only SQL has it.
         assert_frame_equal(found, expected[found.columns], check_dtypes=False, rel_tol=1e-7)
 
 

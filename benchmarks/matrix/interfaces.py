@@ -31,9 +31,11 @@ def columns(work):
         *work.keys,
         *(roles[r] for r in ("truth", "pred") if r in roles),
     ]
+    scores = roles.get("scores")
     values = [
         *(roles[r] for r in ("score", "weight") if r in roles),
-        *roles.get("scores", {}).values(),
+        *(scores.values() if isinstance(scores, dict) else ()),
+        *work.reads,
     ]
     return keys, list(
         dict.fromkeys([*values, *work.sorts, *([by.column] if hasattr(by, "column") else [])])
@@ -66,7 +68,9 @@ def sql_floor(work, table):
 
 def ask(work, source, folder=None, **options):
     evaluation = getattr(pcf, work.task)(source, **work.roles, **options)
-    arguments = work.options | ({"baseline": source} if "baseline" in work.options else {})
+    arguments = work.options | {
+        name: source for name in ("baseline", "reference") if name in work.options
+    }
     if work.method == "report":
         return evaluation.report(folder / "report.html", **arguments)
     return getattr(evaluation, work.method)(**arguments)

@@ -28,6 +28,15 @@ def scored_classes(rows):
     return frame.with_columns(**{f"p{label}": scores[:, label] for label in range(CLASSES)})
 
 
+def score_lists(rows):
+    return scored_classes(rows).with_columns(vector=pl.concat_list(r"^p\d+$"))
+
+
+def tagged(rows):
+    frame = predictions(rows)
+    return frame.with_columns(tags=pl.concat_list("region", pl.col("region").reverse()))
+
+
 def label_lists(rows):
     first, second = classes(rows, 20), classes(rows, 5, seed=1) + 20
     return pl.select(pl.concat_list(first[name], second[name]) for name in ("y", "yhat"))
@@ -56,6 +65,8 @@ def half_labelled(rows):
 TABLES = {
     "usual": usual,
     "scored classes": scored_classes,
+    "score lists": score_lists,
+    "tagged": tagged,
     "label lists": label_lists,
     "long text": lambda rows: text_labels(rows, pl.String),
     "categorical": lambda rows: text_labels(rows, pl.Categorical),

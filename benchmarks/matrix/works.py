@@ -27,6 +27,8 @@ class Work:
     """More columns that the floor groups by, beside the labels and `by`."""
     sorts: tuple = ()
     """The columns that the floor sorts by, one after the other. Without any, it only groups."""
+    reads: tuple = ()
+    """More columns that the floor only reads. For a list of scores, it reads a column for each."""
     is_long: bool = False
     """The result has a row for each row, so the floor returns its sorted rows too."""
     expressions: Callable | None = None
@@ -38,8 +40,10 @@ class Work:
 PRED = {"truth": "y", "pred": "yhat"}
 SCORE = {"truth": "y", "score": "p"}
 SCORES = {"truth": "y", "scores": {label: f"p{label}" for label in range(CLASSES)}}
+VECTOR = {"truth": "y", "scores": "vector"}
 REGION = {"by": "region"}
 RATES, RANKING = ["precision", "recall", "f1"], ["roc_auc", "ks"]
+POINTS = ["recall_at_fpr(0.01)", "recall_at_precision(0.9)", "precision_at_k(100)"]
 TENTHS = [tenth / 10 for tenth in range(1, 10)]
 CLASS_SCORES = tuple(SCORES["scores"].values())
 
@@ -77,6 +81,10 @@ def of_classes(name, roles, method, options=None, **more):
     return Work(name, roles, method, options or {}, "scored classes", "multiclass", **more)
 
 
+def of_lists(name, names, **more):
+    return Work(name, VECTOR, "metrics", {"names": names}, "score lists", "multiclass", **more)
+
+
 def with_scores(name, method, options=None, **more):
     return Work(name, SCORE, method, options or {}, **more)
 
@@ -106,6 +114,28 @@ METHODS = [
     Work("metrics: rates, ci", PRED, "metrics", {"names": RATES[:2], "ci": 0.95} | REGION),
     Work("metrics: f1, bootstrap", PRED, "metrics", {"names": ["f1"], "ci": 0.95} | REGION),
     Work("metrics: rates, by week", PRED, "metrics", {"by": pcf.window("day", "1w")}),
+    Work(
+        "metrics: rates, ci, clusters",
+        PRED | {"cluster": "shop"},
+        "metrics",
+        {"names": RATES[:2], "ci": 0.95} | REGION,
+        keys=("shop",),
+    ),
+    Work("metrics: rates, by tags", PRED, "metrics", {"names": RATES, "by": "tags"}, "tagged"),
+    Work(
+        "metrics: roc_auc, ci, clusters",
+        SCORE | {"cluster": "shop"},
+        "metrics",
+        {"names": ["roc_auc"], "ci": 0.95},
+        keys=("shop",),
+        sorts=("p",),
+    ),
+    with_sort(
+        "metrics: operating points",
+        "metrics",
+        {"names": POINTS},
+        peer=lambda f: sk.roc_curve(f["y"], f["p"]),
+    ),
     with_sort(
         "metrics: ranking",
         "metrics",
@@ -190,6 +220,15 @@ METHODS = [
     with_sort("audit", "audit", REGION),
     Work("check", PRED, "check", {"rules": ["recall >= 0.5", "fpr <= 0.5"]} | REGION),
     with_scores("drift", "drift", {"baseline": None}, sorts=("p", "p")),
+    with_scores(
+        "drift of features",
+        "drift",
+        {"baseline": None, "features": ["age", "other"]},
+        sorts=("age", "other") * 2,
+    ),
+    with_scores("summary", "summary", REGION),
+    with_scores("estimate", "estimate", {"reference": None} | REGION, sorts=("p",)),
+    with_scores("errors", "errors", REGION),
     with_sort("report", "report", REGION),
     of_classes(
         "multiclass metrics",
@@ -225,6 +264,8 @@ METHODS = [
         expressions=each(["log_loss"], SCORES["scores"]),
         peer=lambda f: sk.log_loss(*class_scores(f)),
     ),
+    of_lists("multiclass roc_auc, lists", ["roc_auc"], sorts=CLASS_SCORES),
+    of_lists("multiclass log_loss, lists", ["log_loss"], reads=CLASS_SCORES),
     Work(
         "multilabel metrics",
         PRED,
