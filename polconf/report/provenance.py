@@ -26,6 +26,7 @@ class _Unnamed(Source):
 
     def __init__(self, source: Source) -> None:
         self._source, self.description = source, source_name(source)
+        self.derived = source.derived
 
     @property
     def columns(self) -> Sequence[str] | None:

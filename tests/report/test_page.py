@@ -63,6 +63,16 @@ def test_the_sql_on_the_page_runs_and_gives_its_numbers(adult_page, adult):
     assert str(adult.parent) not in adult_page.source
 
 
+def test_the_sql_on_the_page_reaches_a_nested_field_and_leaves_out_an_expression(report):
+    frame = pl.DataFrame({"y": [1, 0, 1, 0], "out": [{"p": p} for p in (0.9, 0.7, 0.8, 0.1)]})
+    page = report(pcf.binary(frame, truth="y", score="out.p"))
+    with duckdb.connect() as connection:
+        connection.register("predictions", frame.to_arrow())
+        assert connection.sql(page.statements["matrix()"]).pl()["pred_positive"].to_list() == [1, 2]
+    computed = report(pcf.binary(frame, truth="y", score=pl.col("out").struct["p"] / 2))
+    assert "matrix()" not in computed.statements
+
+
 def test_a_multiclass_page(report, handwriting):
     page = report(handwriting)
     assert page.sections == [
