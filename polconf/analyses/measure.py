@@ -18,8 +18,9 @@ from polconf.ir.terms import TRUE, Term, total
 from polconf.metrics.averages import averaged_rate
 from polconf.metrics.record import COUNTS
 from polconf.metrics.registry import Request
+from polconf.tasks.losses import aggregate_loss, bin_edges, loss_bin
 from polconf.tasks.summary import Averaging, Measure
-from polconf.tasks.task import MASS, aggregate_loss, bin_edges, loss_bin
+from polconf.tasks.task import MASS
 
 # Small enough for a block's comparisons to stay in the processor's cache.
 _BLOCK = 1 << 17

@@ -46,6 +46,7 @@ from polconf.metrics.registry import Request
 from polconf.metrics.selection import DEFAULT_RANKING, DEFAULT_RATES, MetricSelection, Names
 from polconf.tasks.binary_labels import BinaryLabels
 from polconf.tasks.columns import LARGEST_LOGIT, at_precision, plain, require_number
+from polconf.tasks.losses import bin_edges, loss_bin
 from polconf.tasks.reduce import reduce_rows
 from polconf.tasks.segments import SEGMENTS, Segments
 from polconf.tasks.summary import Measure, Needs, over_counts, prefix_of, size_column
@@ -58,8 +59,6 @@ from polconf.tasks.task import (
     Check,
     MissingPred,
     Task,
-    bin_edges,
-    loss_bin,
 )
 from polconf.tasks.vector_columns import item_type, read_positive_score
 

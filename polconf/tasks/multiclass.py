@@ -38,19 +38,11 @@ from polconf.tasks.class_scores import (
 )
 from polconf.tasks.class_table import unknown_label_check
 from polconf.tasks.columns import LARGEST_LOGIT, at_precision, listed_labels
+from polconf.tasks.losses import bin_edges, loss_bin
 from polconf.tasks.reduce import flag_columns
 from polconf.tasks.segments import Segments
 from polconf.tasks.summary import Averaging, Needs
-from polconf.tasks.task import (
-    MASS,
-    OUTSIDE_UNIT,
-    PRED,
-    TRUTH,
-    Check,
-    MissingPred,
-    bin_edges,
-    loss_bin,
-)
+from polconf.tasks.task import MASS, OUTSIDE_UNIT, PRED, TRUTH, Check, MissingPred
 from polconf.tasks.vector_columns import Width
 
 _TRUE_INDEX, _P_TRUE, _TOTAL = col("true_index"), col("p_true"), col("scores_total")

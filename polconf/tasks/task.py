@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass
 from math import inf
@@ -19,7 +19,6 @@ from polconf.ir.terms import (
     NULL,
     TRUE,
     Term,
-    add_up,
     all_of,
     call,
     coalesce,
@@ -37,6 +36,7 @@ from polconf.metrics.registry import Request
 from polconf.metrics.selection import MetricSelection, Names, select
 from polconf.tasks.columns import LabelType, as_double, require_numeric
 from polconf.tasks.late_labels import COPIES, DUPLICATE_MESSAGE, LateLabels, scan
+from polconf.tasks.losses import aggregate_loss
 from polconf.tasks.segments import Segments
 from polconf.tasks.summary import Averaging, Measure, Needs, Summary, size_column
 
@@ -561,38 +561,3 @@ class Task(ABC):
             sizes = [self.mass_output("support")]
         plan = Plan(step, keys, [*sizes, *self.metric_outputs(needs.metrics)], order, faults)
         return Summary(plan, segments, needs, self.weighted, self.has_classes and not per_class)
-
-
-def uniform_edges(bins: int) -> list[float]:
-    return [index / bins for index in range(1, bins)]
-
-
-def bin_edges(asked: Request) -> list[float]:
-    return uniform_edges(int(asked.argument or 1))
-
-
-def summed_loss(asked: Request, sum_where: Callable[[Term], Term]) -> Term:
-    """A binned loss cancels within each bin, which a row has in its column `loss_bin_<metric>`."""
-    groups = [TRUE]
-    if asked.metric.binned:
-        groups = [col(loss_bin(asked)).eq(index) for index in range(len(bin_edges(asked)) + 1)]
-    return add_up(call("abs", sum_where(group)) for group in groups)
-
-
-def loss_bin(asked: Request) -> str:
-    return f"loss_bin_{asked.column}"
-
-
-def aggregate_loss(
-    asked: Request, formula: Term, weigh: Callable[[Term, Term, Measure], Term], mass: Term
-) -> Term:
-    """The weighted mean of a formula of one row, or else a formula of sums, with those weighted."""
-
-    def weighted(part: Term) -> Term | None:
-        if part.op not in ("sum", "variance_sum"):
-            return None
-        return weigh(part.args[0], TRUE, "mass" if part.op == "sum" else "squares")
-
-    if any(part.op == "sum" for part in formula.walk()):
-        return formula.rewrite(weighted)
-    return summed_loss(asked, lambda among: weigh(formula, among, "mass")) / mass

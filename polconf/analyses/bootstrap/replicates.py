@@ -23,8 +23,9 @@ from polconf.metrics.averages import averaged_rate, mean_over_classes, rate_of_r
 from polconf.metrics.record import COUNTS
 from polconf.metrics.registry import Request
 from polconf.tasks.class_table import ClassTask
+from polconf.tasks.losses import summed_loss
 from polconf.tasks.summary import Averaging
-from polconf.tasks.task import LABEL, MASS, Task, summed_loss
+from polconf.tasks.task import LABEL, MASS, Task
 
 Cells = Mapping[str, Array]
 """The columns of one group's cells."""

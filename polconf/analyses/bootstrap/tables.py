@@ -27,8 +27,9 @@ from polconf.ir.terms import (
 )
 from polconf.metrics.record import COUNTS, Roles
 from polconf.metrics.registry import Request
+from polconf.tasks.losses import loss_bin
 from polconf.tasks.segments import Segments
-from polconf.tasks.task import CLUSTER, MASS, Task, loss_bin
+from polconf.tasks.task import CLUSTER, MASS, Task
 
 _SUMS = {name: total(col(name)) for name in ("mass", "squares")}
 _GROUPS, _LOSS_STEPS = 1_000.0, 64.0

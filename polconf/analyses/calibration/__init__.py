@@ -20,9 +20,10 @@ from polconf.metrics.record import SCORED
 from polconf.queries.query import PlanQuery, Query, collect
 from polconf.tasks.binary import SCORE, BinaryTask
 from polconf.tasks.columns import require_number
+from polconf.tasks.losses import uniform_edges
 from polconf.tasks.reduce import reduce_rows
 from polconf.tasks.segments import Key, Segments, as_keys
-from polconf.tasks.task import CLUSTER, MASS, Check, uniform_edges
+from polconf.tasks.task import CLUSTER, MASS, Check
 
 _BIN = col("bin_number")
 _TESTS = (
