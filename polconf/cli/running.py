@@ -56,6 +56,9 @@ def _invoke(arguments: list[str]) -> object:
 
 
 def _explain(error: BaseException) -> str:
+    # An engine that cannot start a thread to read a file blames the file.
+    if is_memory_capped() and "Resource temporarily unavailable" in str(error):
+        return "There is not enough memory under this process's cap. Raise it."
     if isinstance(error, PolconfError):
         return str(error)
     if isinstance(error, MemoryError):
