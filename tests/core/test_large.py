@@ -160,7 +160,10 @@ def test_past_the_memory_limit(engine, spill_folder, monkeypatch, weight, shape)
     assert list(spill_folder.iterdir()) == []
 
 
-def test_ctrl_c_removes_the_temporary_folder(spill_folder):
+def test_ctrl_c_removes_the_temporary_folder(spill_folder, request):
+    # A process that was started in the background ignores the signal.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     rows = pl.LazyFrame({"y": [1, 0] * 500}).join(pl.LazyFrame({"s": range(10**6)}), how="cross")
     query = pcf.binary(rows, truth="y", score="s", engine="duckdb", memory_limit="200MB").curve()
 
