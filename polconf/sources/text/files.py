@@ -17,7 +17,8 @@ from polconf.sources.base import ReadOptions, Source
 from polconf.sources.contents import File, reading
 from polconf.sources.derived import Computed
 from polconf.sources.files import partitions
-from polconf.sources.text.sheets import Delimited, JsonLines, Sheet, Workbook
+from polconf.sources.text.formats import Delimited, JsonLines, Workbook
+from polconf.sources.text.sheets import Sheet
 from polconf.sources.text.values import Column
 
 _SHEETS: dict[str, Any] = {"CSV": Delimited, "JSON": JsonLines, "Excel": Workbook}
