@@ -7,6 +7,7 @@ import sys
 from typing import NoReturn
 
 _DIE_WITH_PARENT = 1
+OVER_THE_CAP = "There is not enough memory under this process's cap. Raise it."
 
 
 def main() -> NoReturn:
@@ -57,9 +58,7 @@ def _run_watched() -> NoReturn:
         sys.exit(130)
     if ended[0] and status >= 0 and status != 130:
         sys.exit(status)
-    print(
-        "polconf: There is not enough memory under this process's cap. Raise it.", file=sys.stderr
-    )
+    print(f"polconf: {OVER_THE_CAP}", file=sys.stderr)
     sys.exit(2)
 
 

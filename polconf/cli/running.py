@@ -14,7 +14,7 @@ from typing import NoReturn
 import polars as pl
 import typer
 
-from polconf.cli import commands, is_memory_capped
+from polconf.cli import OVER_THE_CAP, commands, is_memory_capped
 from polconf.cli.app import COMMANDS, OPTION_NAMES, PipeClosed, app
 from polconf.errors import COMMAND_LINE, PolconfError, first_line
 from polconf.outputs import printable
@@ -58,7 +58,7 @@ def _invoke(arguments: list[str]) -> object:
 def _explain(error: BaseException) -> str:
     # An engine that cannot start a thread to read a file blames the file.
     if is_memory_capped() and "Resource temporarily unavailable" in str(error):
-        return "There is not enough memory under this process's cap. Raise it."
+        return OVER_THE_CAP
     if isinstance(error, PolconfError):
         return str(error)
     if isinstance(error, MemoryError):
